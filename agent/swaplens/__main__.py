@@ -1,0 +1,3 @@
+from swaplens.cli import main
+
+main()

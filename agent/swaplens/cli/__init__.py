@@ -1,0 +1,54 @@
+"""The `swaplens` command. Each subcommand is the `command` of the module with its name."""
+
+import importlib
+from typing import Any
+
+import click
+
+from swaplens import __version__
+from swaplens.errors import SwaplensError
+from swaplens.text import printable
+
+COMMANDS = ("serve", "metrics", "demo", "top", "oom", "doctor", "capture", "advise")
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs, so that the agent never loads the terminal views."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        if not any(parameter.name == "version" for parameter in command.params):
+            _version_option(command)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SwaplensError as error:
+            raise click.ClickException(printable(str(error))) from error
+        except click.UsageError as error:
+            # Without its context, click prints the one line and no usage text.
+            raise click.UsageError(printable(error.format_message())) from error
+
+
+_version_option = click.version_option(__version__, message="swaplens %(version)s")
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@_version_option
+def main() -> None:
+    """Who swaps, who was OOM-killed and why, who holds the VRAM, and what to request.
+
+    Every flag can also be set as SWAPLENS_<FLAG> in the environment.
+
+    \b
+    Examples:
+      swaplens demo    serve a recording of a real node
+      swaplens top     see the worst containers of this node
+      swaplens oom     list and explain its OOM kills
+    """

@@ -1,0 +1,1 @@
+"""The ways a snapshot or an incident leaves the agent."""
