@@ -1,0 +1,95 @@
+{{/*
+The rule groups in rules/, as YAML. Those files write Prometheus's own templates between << and >>.
+*/}}
+{{- define "swaplens.ruleGroups" -}}
+{{- $alerts := .Values.alerts }}
+{{- $groups := list }}
+{{- range $path, $_ := .Files.Glob "rules/*.yaml" }}
+  {{- $group := tpl ($.Files.Get $path) $ | replace "<<" "{{" | replace ">>" "}}" | fromYaml }}
+  {{- with $group.Error }}{{ fail (printf "%s: %s" $path .) }}{{ end }}
+  {{- $rules := list }}
+  {{- range $rule := $group.rules }}
+    {{- with $rule.alert }}
+      {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" $alerts.runbookUrl (lower .)) }}
+      {{- $_ := set $rule "labels" (mergeOverwrite (deepCopy $alerts.labels) $rule.labels) }}
+    {{- end }}
+    {{- if not (has $rule.alert $alerts.disabled) }}{{ $rules = append $rules $rule }}{{ end }}
+  {{- end }}
+  {{- if $rules }}{{ $groups = append $groups (set $group "rules" $rules) }}{{ end }}
+{{- end }}
+{{- toYaml (dict "groups" $groups) }}
+{{- end }}
+
+{{/*
+What identifies each thing. `cluster` keeps clusters apart on a shared Thanos or Mimir, and does
+nothing where there is no such label. Leaving out `instance` keeps an alert through an agent restart.
+*/}}
+{{- define "swaplens.node" }}cluster, node{{ end }}
+{{- define "swaplens.pod" }}cluster, node, namespace, pod{{ end }}
+{{- define "swaplens.container" }}cluster, node, namespace, pod, container{{ end }}
+
+{{- define "swaplens.namespaces" -}}
+{{- with .Values.alerts.namespaces -}}
+namespace=~{{ quote .match }}{{ with .ignore }}, namespace!~{{ quote . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Adds the workload to the expression before it. Takes the alert's name and a series of the pod.
+
+An alert whose labels change pages again, so an active alert keeps the workload it began with.
+The series stands in where the pod has no info, so that the join never loses an alert.
+*/}}
+{{- define "swaplens.withWorkload" -}}
+{{- $pod := include "swaplens.pod" . -}}
+* on ({{ $pod }}) group_left (workload_kind, workload)
+topk by ({{ $pod }}) (1, group by ({{ $pod }}, workload_kind, workload) (
+  ALERTS{alertname={{ first . | quote }}}
+  or on ({{ $pod }}) swaplens_container_info
+  or on ({{ $pod }}) {{ last . }}
+))
+{{- end }}
+
+{{/*
+The time of the last kill, with its verdict, if under 10 min old. Takes the identifying labels and
+the series. It outlasts the series, so a scrape gap does not end the alert and start another.
+*/}}
+{{- define "swaplens.recentKill" -}}
+topk by ({{ first . }}) (1, max by ({{ first . }}, boundary, swap) (
+  {{ last . }}
+  or on ({{ first . }}) last_over_time({{ last . }}[10m])
+)) > time() - 600
+{{- end }}
+
+{{/*
+Drops a kill whose exact time also shows at a finer level of the node. Takes the identifying
+labels, the level and then the finer levels.
+*/}}
+{{- define "swaplens.unlessFiner" -}}
+{{- $node := include "swaplens.node" . -}}
+unless on ({{ first . }}) (
+  count_values by ({{ first . }}) ("at", last_over_time(swaplens_{{ index . 1 }}_last_oom_timestamp_seconds[10m]))
+  and on ({{ $node }}, at) count_values by ({{ $node }}) ("at",
+  {{- range $i, $level := slice . 2 }}
+    {{ if $i }}or {{ end }}last_over_time(swaplens_{{ $level }}_last_oom_timestamp_seconds[10m])
+  {{- end }}
+  )
+)
+{{- end }}
+
+{{/* The verdict of a kill, in words. */}}
+{{- define "swaplens.verdict" -}}
+Killed at << $value | humanizeTimestamp >>.
+<< if eq $labels.boundary "container" >>The container reached its memory limit.
+<<- else if eq $labels.boundary "pod" >>The pod reached the limit that its containers share.
+<<- else if eq $labels.boundary "allocatable" >>The node's pods together reached their limit.
+<<- else if eq $labels.boundary "unit" >>The service reached its memory limit.
+<<- else if eq $labels.boundary "node" >>The node ran out of memory.
+<<- else >>Which limit was reached is not known.<< end >>
+<< if eq $labels.swap "none" >>It had no swap entitlement.
+<<- else if eq $labels.swap "exhausted" >>Its swap entitlement was used up.
+<<- else if eq $labels.swap "device_full" >>The node's swap was full.
+<<- else if eq $labels.swap "unused" >>Swap was left, but the memory could not go there.
+<<- else >>Why swap did not save it is not known.<< end >>
+(boundary=<< $labels.boundary >>, swap=<< $labels.swap >>)
+{{- end }}

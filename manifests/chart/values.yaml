@@ -1,0 +1,158 @@
+image:
+  # No public image exists: build the Dockerfile and push it to your registry.
+  repository: localhost/swaplens
+  tag: "" # The chart's appVersion.
+  digest: "" # Takes the place of the tag.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# privileged: root, host PIDs and every source.
+# unprivileged: non-root and no capabilities; no kernel log, pod log names or GPUs.
+profile: privileged
+
+port: 10410
+# A Warning Event on each OOM-killed pod.
+events: true
+# Where the privileged profile keeps OOM incidents on the node.
+stateDir: /var/lib/swaplens
+# The kubelet's podLogsDir. Only names are read.
+podLogsDir: /var/log/pods
+
+resources:
+  # Both request and limit. Holds the agent, its NVML child and one `kubectl exec` command.
+  memory: 256Mi
+  # A request only: a throttled agent would report late.
+  cpu: 20m
+
+# With this class the kubelet gives the agent no swap and an oom_score_adj of -997.
+priorityClassName: system-node-critical
+# GKE admits that class outside kube-system only in a namespace with a quota for it.
+resourceQuota: true
+
+tolerations:
+  - operator: Exists
+nodeSelector:
+  kubernetes.io/os: linux
+# Required node affinity. Virtual nodes have no cgroups to read.
+nodeExpressions:
+  - { key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate] }
+  - { key: type, operator: NotIn, values: [virtual-kubelet] }
+maxUnavailable: 10%
+podLabels: {}
+podAnnotations: {}
+# More of the agent's flags, as SWAPLENS_<FLAG>: value.
+env: {}
+
+gpu:
+  # How the agent gets the node's NVML: toolkit, operator, gke or none. auto asks the cluster.
+  access: auto
+  # The label of GPU nodes, as KEY or KEY=VALUE. They then get a DaemonSet of their own.
+  # operator and gke bring their own label.
+  nodeLabel: ""
+  # For the pods with GPU access. operator brings `nvidia`.
+  runtimeClassName: ""
+  podAnnotations: {}
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt. Setting it turns TLS on.
+  secretName: ""
+  # The name in the certificate, for Prometheus to verify.
+  serverName: swaplens
+
+networkPolicy:
+  enabled: false
+  # Who may reach the agent.
+  from:
+    - namespaceSelector: {}
+      podSelector:
+        matchExpressions:
+          - key: app.kubernetes.io/name
+            operator: In
+            values: [prometheus, prometheus-agent, collector]
+
+# At most 30s: the alerts' shortest window is 90s.
+scrapeInterval: 15s
+
+prometheusOperator:
+  # A PodMonitor and a PrometheusRule. auto: where the cluster has their CRDs.
+  enabled: auto
+  # Added to the labels that the cluster's Prometheus objects select on, which Helm looks up.
+  labels: {}
+
+gkeManagedPrometheus:
+  # A ClusterPodMonitoring and ClusterRules. Off by default, as Google bills by the sample.
+  enabled: false
+
+dashboards:
+  # ConfigMaps for Grafana's dashboard sidecar.
+  enabled: true
+  namespace: "" # The release's.
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+alerts:
+  # Where your copy of docs/runbook.md is published.
+  runbookUrl: docs/runbook.md
+  # Added to every alert.
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # Regular expressions for the namespaces whose pods raise alerts.
+  namespaces:
+    match: .+
+    ignore: ""
+
+  oomKill:
+    severity: critical
+  swapEntitlementHigh:
+    severity: critical
+    for: 5m
+    ratio: 0.5
+    minMiB: 16
+  thrashing:
+    severity: warning
+    gpuSeverity: critical
+    for: 5m
+    swapInMiBPerSecond: 1
+    stallRatio: 0.05
+  memoryNearLimit:
+    severity: warning
+    for: 5m
+    ratio: 0.9
+    stallRatio: 0.01
+    ratioWithoutPsi: 0.95
+  oomImminent:
+    severity: warning
+    for: 3m
+    headroomRatio: 0.1
+    withinSeconds: 600
+  nodeSwapLow:
+    severity: warning
+    for: 5m
+    freeRatio: 0.2
+  nodeSwapIOHigh:
+    severity: warning
+    for: 5m
+    busyRatio: 0.9
+    swapInMiBPerSecond: 1
+    ratedIops: 0 # Of the disk that holds the swap. 0: not known.
+    iopsRatio: 0.8
+  systemServiceSwapping:
+    severity: warning
+    for: 5m
+    swapInKiBPerSecond: 4
+    units: (.+/)?(kubelet|containerd|crio|docker|runtime|k3s.*|rke2-.+|k0s.+?)([.]service)?
+  gpuHeadroomLow:
+    severity: warning
+    for: 5m
+    freeRatio: 0.05
+  sourceDown:
+    severity: warning
+    for: 5m
+  sinkDown:
+    severity: warning
+    for: 15m
+  agentDown:
+    severity: warning
+    for: 5m

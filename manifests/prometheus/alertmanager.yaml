@@ -1,0 +1,31 @@
+# An example: one notification for each workload, and a kill mutes the warnings that led to it.
+route:
+  receiver: ticket
+  # With `alertname`, a kill starts a group of its own and does not wait for a warning's turn.
+  group_by: [alertname, cluster, namespace, workload_kind, workload]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    - matchers: [severity="critical"]
+      receiver: pager
+      group_wait: 5s
+      group_interval: 1m
+      repeat_interval: 4h
+
+inhibit_rules:
+  - source_matchers: [alertname="SwaplensOOMKill", level="container"]
+    target_matchers: &led-to-it
+      - alertname=~"Swaplens(SwapEntitlementHigh|Thrashing|MemoryNearLimit|OOMImminent)"
+    equal: [cluster, namespace, pod, container]
+  - source_matchers: [alertname="SwaplensOOMKill", level="pod"]
+    target_matchers: *led-to-it
+    equal: [cluster, namespace, pod]
+
+receivers:
+  - name: pager
+    webhook_configs:
+      - url: http://127.0.0.1:5001/pager
+  - name: ticket
+    webhook_configs:
+      - url: http://127.0.0.1:5001/ticket

@@ -1,0 +1,430 @@
+# Rendered from manifests/chart by `make generate`. Do not edit.
+groups:
+- interval: 30s
+  name: swaplens.agent
+  rules:
+  - alert: SwaplensSourceDown
+    annotations:
+      description: Metrics and alerts that need it are missing. `swaplens doctor` gives the cause.
+      runbook_url: docs/runbook.md#swaplenssourcedown
+      summary: swaplens on {{ $labels.node }} cannot read its {{ $labels.source }} source.
+    expr: max by (cluster, node, source) (swaplens_source_up) == 0
+    for: 5m
+    keep_firing_for: 2m
+    labels:
+      severity: warning
+  - alert: SwaplensSinkDown
+    annotations:
+      description: Kills are still counted and still page. The agent's log gives the cause.
+      runbook_url: docs/runbook.md#swaplenssinkdown
+      summary: swaplens on {{ $labels.node }} cannot write OOM kills to its {{ $labels.sink }} sink.
+    expr: max by (cluster, node, sink) (swaplens_sink_up) == 0
+    for: 15m
+    keep_firing_for: 2m
+    labels:
+      severity: warning
+  - alert: SwaplensAgentDown
+    annotations:
+      description: No OOM kill there can page until this is mended.
+      runbook_url: docs/runbook.md#swaplensagentdown
+      summary: '{{ with $labels.node }}swaplens on {{ . }} does not answer. {{- else }}Prometheus scrapes
+        no swaplens agent.{{ end }}'
+    expr: max by (cluster, node) (up{job="swaplens"}) == 0 or absent(up{job="swaplens"})
+    for: 5m
+    labels:
+      severity: warning
+- interval: 30s
+  name: swaplens.containers
+  rules:
+  - alert: SwaplensSwapEntitlementHigh
+    annotations:
+      description: '{{ range printf "max(avg_over_time(swaplens_container_thrash_bytes_per_second{node=%q,namespace=%q,pod=%q,container=%q}[2m]))"
+        $labels.node $labels.namespace $labels.pod $labels.container | query }} {{- if ge .Value 4096.0
+        }}Pages are being read back at {{ .Value | humanize1024 }}B/s. {{ else }}Pages are not being read
+        back: it has lost headroom, not speed. {{ end }}{{ end }}Swap usage does not fall by itself. Once
+        the entitlement is used up, growth past the memory limit ends in an OOM kill.'
+      runbook_url: docs/runbook.md#swaplensswapentitlementhigh
+      summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} holds {{
+        $value | humanizePercentage }} of its swap entitlement.
+    expr: |-
+      max by (cluster, node, namespace, pod, container) (
+        swaplens_container_swap_entitlement_used_ratio{namespace=~".+"} > 0.5
+        and swaplens_container_swap_usage_bytes > 16 * 1024 * 1024
+        or on (cluster, node, namespace, pod, container)
+        swaplens_container_swap_entitlement_used_ratio > 0.9 * 0.5
+        and on (cluster, node, namespace, pod, container) ALERTS{alertname="SwaplensSwapEntitlementHigh", alertstate="firing"}
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensSwapEntitlementHigh"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_container_swap_entitlement_used_ratio
+      ))
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: critical
+  - alert: SwaplensThrashing
+    annotations:
+      description: The memory it works on does not fit in its RAM, so it waits for the swap device.
+      runbook_url: docs/runbook.md#swaplensthrashing
+      summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
+        {{ $value | humanize1024 }}B/s back from swap.
+    expr: |-
+      max by (cluster, node, namespace, pod, container) (
+        rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+        unless ignoring (kind) rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) <= 0.05
+        unless on (cluster, node, namespace, pod) (
+          max_over_time(swaplens_container_gpu_request[10m]) > 0
+          or max_over_time(swaplens_container_gpu_memory_bytes[10m]) > 0
+        )
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensThrashing"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_container_swap_in_bytes_total
+      ))
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      holds_gpu: 'false'
+      severity: warning
+  - alert: SwaplensThrashing
+    annotations:
+      description: The memory it works on does not fit in its RAM, so it waits for the swap device while
+        its pod holds a GPU.
+      runbook_url: docs/runbook.md#swaplensthrashing
+      summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
+        {{ $value | humanize1024 }}B/s back from swap.
+    expr: |-
+      max by (cluster, node, namespace, pod, container) (
+        rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+        unless ignoring (kind) rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) <= 0.05
+        and on (cluster, node, namespace, pod) (
+          max_over_time(swaplens_container_gpu_request[10m]) > 0
+          or max_over_time(swaplens_container_gpu_memory_bytes[10m]) > 0
+        )
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensThrashing"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_container_swap_in_bytes_total
+      ))
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      holds_gpu: 'true'
+      severity: critical
+  - alert: SwaplensMemoryNearLimit
+    annotations:
+      description: This close to the limit, each allocation first has to drop cache or swap something
+        out.
+      runbook_url: docs/runbook.md#swaplensmemorynearlimit
+      summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is at {{
+        $value | humanizePercentage }} of its memory limit.
+    expr: |-
+      max by (cluster, node, namespace, pod, container) (
+        swaplens_container_memory_working_set_bytes{namespace=~".+"} / swaplens_container_memory_limit_bytes > 0.9
+        and ignoring (kind) rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) > 0.01
+        or
+        min_over_time(swaplens_container_memory_working_set_bytes{namespace=~".+"}[10m]) / swaplens_container_memory_limit_bytes > 0.95
+        and swaplens_container_memory_working_set_bytes offset 10m
+        unless ignoring (kind) swaplens_container_memory_stall_seconds_total{kind="some"}
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensMemoryNearLimit"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_container_memory_limit_bytes
+      ))
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
+  - alert: SwaplensOOMImminent
+    annotations:
+      description: At its present growth, RAM and swap run out within 600 s.
+      runbook_url: docs/runbook.md#swaplensoomimminent
+      summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} has {{ $value
+        | humanize1024 }}B left before an OOM kill.
+    expr: |-
+      max by (cluster, node, namespace, pod, container) (
+        swaplens_container_headroom_bytes{namespace=~".+"} < 0.1 * (swaplens_container_memory_limit_bytes < +Inf)
+        and predict_linear(swaplens_container_headroom_bytes[5m], 600) < 0
+        and predict_linear(swaplens_container_headroom_bytes[90s], 600) < 0
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensOOMImminent"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_container_headroom_bytes
+      ))
+    for: 3m
+    keep_firing_for: 2m
+    labels:
+      severity: warning
+- interval: 15s
+  name: swaplens.kills
+  rules:
+  - alert: SwaplensOOMKill
+    annotations:
+      description: Killed at {{ $value | humanizeTimestamp }}. {{ if eq $labels.boundary "container" }}The
+        container reached its memory limit. {{- else if eq $labels.boundary "pod" }}The pod reached the
+        limit that its containers share. {{- else if eq $labels.boundary "allocatable" }}The node's pods
+        together reached their limit. {{- else if eq $labels.boundary "unit" }}The service reached its
+        memory limit. {{- else if eq $labels.boundary "node" }}The node ran out of memory. {{- else }}Which
+        limit was reached is not known.{{ end }} {{ if eq $labels.swap "none" }}It had no swap entitlement.
+        {{- else if eq $labels.swap "exhausted" }}Its swap entitlement was used up. {{- else if eq $labels.swap
+        "device_full" }}The node's swap was full. {{- else if eq $labels.swap "unused" }}Swap was left,
+        but the memory could not go there. {{- else }}Why swap did not save it is not known.{{ end }}
+        (boundary={{ $labels.boundary }}, swap={{ $labels.swap }})
+      runbook_url: docs/runbook.md#swaplensoomkill
+      summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} was OOM-killed
+        on {{ $labels.node }}.
+    expr: |-
+      (
+        topk by (cluster, node, namespace, pod, container) (1, max by (cluster, node, namespace, pod, container, boundary, swap) (
+          swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}
+          or on (cluster, node, namespace, pod, container) last_over_time(swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}[10m])
+        )) > time() - 600
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensOOMKill"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}
+      ))
+    labels:
+      boundary: ''
+      level: container
+      severity: critical
+      swap: ''
+  - alert: SwaplensOOMKill
+    annotations:
+      description: Killed at {{ $value | humanizeTimestamp }}. {{ if eq $labels.boundary "container" }}The
+        container reached its memory limit. {{- else if eq $labels.boundary "pod" }}The pod reached the
+        limit that its containers share. {{- else if eq $labels.boundary "allocatable" }}The node's pods
+        together reached their limit. {{- else if eq $labels.boundary "unit" }}The service reached its
+        memory limit. {{- else if eq $labels.boundary "node" }}The node ran out of memory. {{- else }}Which
+        limit was reached is not known.{{ end }} {{ if eq $labels.swap "none" }}It had no swap entitlement.
+        {{- else if eq $labels.swap "exhausted" }}Its swap entitlement was used up. {{- else if eq $labels.swap
+        "device_full" }}The node's swap was full. {{- else if eq $labels.swap "unused" }}Swap was left,
+        but the memory could not go there. {{- else }}Why swap did not save it is not known.{{ end }}
+        (boundary={{ $labels.boundary }}, swap={{ $labels.swap }})
+      runbook_url: docs/runbook.md#swaplensoomkill
+      summary: A process of {{ $labels.namespace }}/{{ $labels.pod }} was OOM-killed on {{ $labels.node
+        }}.
+    expr: |-
+      (
+        topk by (cluster, node, namespace, pod) (1, max by (cluster, node, namespace, pod, boundary, swap) (
+          swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}
+          or on (cluster, node, namespace, pod) last_over_time(swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}[10m])
+        )) > time() - 600
+        unless on (cluster, node, namespace, pod)
+          max by (cluster, node, namespace, pod) (last_over_time(swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}[10m]))
+          <= max by (cluster, node, namespace, pod) (max_over_time(swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}[15m])) + 3
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensOOMKill"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}
+      ))
+    for: 45s
+    labels:
+      boundary: ''
+      level: pod
+      severity: critical
+      swap: ''
+  - alert: SwaplensOOMKill
+    annotations:
+      description: Killed at {{ $value | humanizeTimestamp }}. {{ if eq $labels.boundary "container" }}The
+        container reached its memory limit. {{- else if eq $labels.boundary "pod" }}The pod reached the
+        limit that its containers share. {{- else if eq $labels.boundary "allocatable" }}The node's pods
+        together reached their limit. {{- else if eq $labels.boundary "unit" }}The service reached its
+        memory limit. {{- else if eq $labels.boundary "node" }}The node ran out of memory. {{- else }}Which
+        limit was reached is not known.{{ end }} {{ if eq $labels.swap "none" }}It had no swap entitlement.
+        {{- else if eq $labels.swap "exhausted" }}Its swap entitlement was used up. {{- else if eq $labels.swap
+        "device_full" }}The node's swap was full. {{- else if eq $labels.swap "unused" }}Swap was left,
+        but the memory could not go there. {{- else }}Why swap did not save it is not known.{{ end }}
+        (boundary={{ $labels.boundary }}, swap={{ $labels.swap }})
+      runbook_url: docs/runbook.md#swaplensoomkill
+      summary: A process of {{ $labels.unit }} was OOM-killed on {{ $labels.node }}.
+    expr: |-
+      topk by (cluster, node, unit) (1, max by (cluster, node, unit, boundary, swap) (
+        swaplens_unit_last_oom_timestamp_seconds
+        or on (cluster, node, unit) last_over_time(swaplens_unit_last_oom_timestamp_seconds[10m])
+      )) > time() - 600
+      unless on (cluster, node, unit) (
+        count_values by (cluster, node, unit) ("at", last_over_time(swaplens_unit_last_oom_timestamp_seconds[10m]))
+        and on (cluster, node, at) count_values by (cluster, node) ("at",
+          last_over_time(swaplens_container_last_oom_timestamp_seconds[10m])
+          or last_over_time(swaplens_pod_last_oom_timestamp_seconds[10m])
+        )
+      )
+    labels:
+      boundary: ''
+      level: unit
+      severity: critical
+      swap: ''
+  - alert: SwaplensOOMKill
+    annotations:
+      description: Killed at {{ $value | humanizeTimestamp }}. {{ if eq $labels.boundary "container" }}The
+        container reached its memory limit. {{- else if eq $labels.boundary "pod" }}The pod reached the
+        limit that its containers share. {{- else if eq $labels.boundary "allocatable" }}The node's pods
+        together reached their limit. {{- else if eq $labels.boundary "unit" }}The service reached its
+        memory limit. {{- else if eq $labels.boundary "node" }}The node ran out of memory. {{- else }}Which
+        limit was reached is not known.{{ end }} {{ if eq $labels.swap "none" }}It had no swap entitlement.
+        {{- else if eq $labels.swap "exhausted" }}Its swap entitlement was used up. {{- else if eq $labels.swap
+        "device_full" }}The node's swap was full. {{- else if eq $labels.swap "unused" }}Swap was left,
+        but the memory could not go there. {{- else }}Why swap did not save it is not known.{{ end }}
+        (boundary={{ $labels.boundary }}, swap={{ $labels.swap }})
+      runbook_url: docs/runbook.md#swaplensoomkill
+      summary: A process of no known pod or service was OOM-killed on {{ $labels.node }}.
+    expr: |-
+      topk by (cluster, node) (1, max by (cluster, node, boundary, swap) (
+        swaplens_node_last_oom_timestamp_seconds
+        or on (cluster, node) last_over_time(swaplens_node_last_oom_timestamp_seconds[10m])
+      )) > time() - 600
+      and on (cluster, node) (
+        swaplens_node_last_oom_timestamp_seconds > time() - 600
+        or ALERTS{alertname="SwaplensOOMKill", level="node", alertstate="firing"}
+      )
+      unless on (cluster, node) (
+        count_values by (cluster, node) ("at", last_over_time(swaplens_node_last_oom_timestamp_seconds[10m]))
+        and on (cluster, node, at) count_values by (cluster, node) ("at",
+          last_over_time(swaplens_container_last_oom_timestamp_seconds[10m])
+          or last_over_time(swaplens_pod_last_oom_timestamp_seconds[10m])
+          or last_over_time(swaplens_unit_last_oom_timestamp_seconds[10m])
+        )
+      )
+    for: 45s
+    labels:
+      boundary: ''
+      level: node
+      severity: critical
+      swap: ''
+- interval: 30s
+  name: swaplens.nodes
+  rules:
+  - alert: SwaplensNodeSwapLow
+    annotations:
+      description: An entitlement is a cap and no reservation. Once the swap is full, containers are killed
+        at their memory limit with entitlement to spare.
+      runbook_url: docs/runbook.md#swaplensnodeswaplow
+      summary: Only {{ $value | humanizePercentage }} of the swap on {{ $labels.node }} is free.
+    expr: min by (cluster, node) (swaplens_node_swap_free_bytes / (swaplens_node_swap_total_bytes > 0))
+      < 0.2
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
+  - alert: SwaplensNodeSwapIOHigh
+    annotations:
+      description: Every container that reads from swap on this node waits in its queue.
+      runbook_url: docs/runbook.md#swaplensnodeswapiohigh
+      summary: The disk under {{ $labels.device }} on {{ $labels.node }} is {{ $value | humanizePercentage
+        }} busy.
+    expr: |-
+      max by (cluster, node, device) (
+        rate(swaplens_node_swap_device_busy_seconds_total[2m]) > 0.9
+        and on (cluster, node) rate(swaplens_node_swap_in_bytes_total[2m]) > 1 * 1024 * 1024
+      )
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
+  - alert: SwaplensSystemServiceSwapping
+    annotations:
+      description: A kubelet or runtime that waits for swap can miss heartbeats and fail probes.
+      runbook_url: docs/runbook.md#swaplenssystemserviceswapping
+      summary: '{{ $labels.unit }} on {{ $labels.node }} is reading {{ $value | humanize1024 }}B/s back
+        from swap.'
+    expr: max by (cluster, node, unit) (rate(swaplens_unit_swap_in_bytes_total{unit=~"(.+/)?(kubelet|containerd|crio|docker|runtime|k3s.*|rke2-.+|k0s.+?)([.]service)?"}[2m]))
+      > 4 * 1024
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
+  - alert: SwaplensGPUHeadroomLow
+    annotations:
+      description: The next allocation by any of its pods may fail. {{- range printf "sum by (namespace,
+        pod) (swaplens_container_gpu_memory_bytes{gpu_uuid=%q})" $labels.gpu_uuid | query | sortByLabel
+        "pod" }} {{ .Labels.namespace }}/{{ .Labels.pod }} holds {{ .Value | humanize1024 }}B.{{ end }}
+      runbook_url: docs/runbook.md#swaplensgpuheadroomlow
+      summary: Shared GPU {{ $labels.gpu_uuid }} on {{ $labels.node }} has {{ $value | humanizePercentage
+        }} of its VRAM free.
+    expr: |-
+      min by (cluster, node, gpu_uuid) (
+        1 - (swaplens_gpu_memory_used_bytes + swaplens_gpu_memory_reserved_bytes or swaplens_gpu_memory_used_bytes)
+        / swaplens_gpu_memory_total_bytes
+      ) < 0.05
+      and count by (cluster, node, gpu_uuid) (
+        group by (cluster, node, namespace, pod, gpu_uuid) (swaplens_container_gpu_memory_bytes > 0)
+      ) > 1
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
+- interval: 30s
+  name: swaplens.records
+  rules:
+  - expr: |-
+      topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (swaplens_container_memory_working_set_bytes / swaplens_container_memory_limit_bytes > 0))
+      * on (cluster, node, namespace, pod, container) group_left (workload)
+      topk by (cluster, node, namespace, pod, container) (1, swaplens_container_info)
+    record: container:swaplens_memory_limit_used_ratio:top20
+  - expr: |-
+      topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) > 0))
+      * on (cluster, node, namespace, pod, container) group_left (workload)
+      topk by (cluster, node, namespace, pod, container) (1, swaplens_container_info)
+    record: container:swaplens_memory_stall_ratio:top20
+  - expr: |-
+      topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (swaplens_container_swap_entitlement_used_ratio > 0))
+      * on (cluster, node, namespace, pod, container) group_left (workload)
+      topk by (cluster, node, namespace, pod, container) (1, swaplens_container_info)
+    record: container:swaplens_swap_entitlement_used_ratio:top20
+  - expr: |-
+      topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (swaplens_container_thrash_bytes_per_second > 0))
+      * on (cluster, node, namespace, pod, container) group_left (workload)
+      topk by (cluster, node, namespace, pod, container) (1, swaplens_container_info)
+    record: container:swaplens_thrash_bytes_per_second:top20
+  - expr: topk by (cluster) (20, max by (cluster, node) (1 - swaplens_node_memory_available_bytes / swaplens_node_memory_total_bytes))
+    record: node:swaplens_memory_used_ratio:top20
+  - expr: topk by (cluster) (20, max by (cluster, node) (1 - swaplens_node_swap_free_bytes / (swaplens_node_swap_total_bytes
+      > 0)))
+    record: node:swaplens_swap_used_ratio:top20
+  - expr: topk by (cluster) (20, max by (cluster, node) (swaplens_node_thrash_bytes_per_second))
+    record: node:swaplens_thrash_bytes_per_second:top20
+  - expr: sum by (cluster) (max by (cluster, node) (swaplens_node_swap_total_bytes))
+    record: cluster:swaplens_swap_total_bytes:sum
+  - expr: sum by (cluster) (max by (cluster, node) (swaplens_node_swap_free_bytes))
+    record: cluster:swaplens_swap_free_bytes:sum
+  - expr: sum by (cluster) (max by (cluster, node) (swaplens_node_swap_entitled_bytes))
+    record: cluster:swaplens_swap_entitled_bytes:sum
+  - expr: sum by (cluster) (max by (cluster, node) (swaplens_node_thrash_bytes_per_second))
+    record: cluster:swaplens_thrash_bytes_per_second:sum
+  - expr: count by (cluster) (group by (cluster, node) (swaplens_build_info))
+    record: cluster:swaplens_agents:count
+  - expr: sum by (cluster) (1 - min by (cluster, node) (swaplens_source_up or up{job="swaplens"}))
+    record: cluster:swaplens_agents_impaired:count
+  - expr: |-
+      sum by (cluster, boundary) (max by (cluster, node, boundary) (
+        swaplens_node_oom_kills_total - min_over_time(swaplens_node_oom_kills_total[10m])
+      ))
+    record: boundary:swaplens_oom_kills:increase10m
+  - expr: |-
+      sum by (cluster, boundary) (max by (cluster, node, boundary) (
+        swaplens_node_oom_kills_total - min_over_time(swaplens_node_oom_kills_total[1h])
+      ))
+    record: boundary:swaplens_oom_kills:increase1h
+  - expr: |-
+      topk by (cluster) (50, max by (cluster, node, namespace, pod, container, unit, boundary, swap) (
+        swaplens_container_last_oom_timestamp_seconds
+        or swaplens_pod_last_oom_timestamp_seconds
+        or swaplens_unit_last_oom_timestamp_seconds
+        or swaplens_node_last_oom_timestamp_seconds
+      ))
+    record: victim:swaplens_last_oom_timestamp_seconds:top50
