@@ -1,0 +1,186 @@
+"""What the three dashboards are made of."""
+
+from string import ascii_uppercase
+
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.models import common as styles
+from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
+# Matches everything where the series have no cluster label, as the variable is then empty.
+CLUSTER = 'cluster="$cluster"'
+MIB = 1 << 20
+GRID_WIDTH = 24
+
+_KEEP = "${__url_time_range}&${datasource:queryparam}&${cluster:queryparam}"
+_IN_NAMESPACE = f"/d/swaplens-workload?{_KEEP}&var-namespace=${{__data.fields.namespace}}"
+_COLUMN_LINKS = {
+    "node": f"/d/swaplens-node?{_KEEP}&var-node=${{__data.fields.node}}",
+    "workload": f"{_IN_NAMESPACE}&var-workload=${{__data.fields.workload}}&var-pod=All",
+    "pod": f"{_IN_NAMESPACE}&var-workload=All&var-pod=${{__data.fields.pod}}",
+}
+
+
+def board(name, description, variables, rows, kills=None):
+    """A dashboard. `rows` maps each heading to lines of panels, which share their line's width."""
+    built = (
+        dashboard.Dashboard(f"swaplens / {name.capitalize()}")
+        .uid(f"swaplens-{name}")
+        .description(description)
+        .tags(["swaplens"])
+        .time("now-1h", "now")
+        .refresh("30s")
+        .tooltip(model.DashboardCursorSync.CROSSHAIR)
+        .link(
+            dashboard.DashboardLink("swaplens")
+            .type(model.DashboardLinkType.DASHBOARDS)
+            .tags(["swaplens"])
+            .include_vars(True)
+            .keep_time(True)
+        )
+        .with_variable(
+            dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+        )
+        .with_variable(variable("cluster", "swaplens_build_info"))
+    )
+    for item in variables:
+        built.with_variable(item)
+    if kills:
+        built.annotation(_kill_marks(kills))
+    for heading, lines in rows.items():
+        built.with_row(dashboard.Row(heading))
+        for line in lines:
+            for panel in line:
+                built.with_panel(panel.span(GRID_WIDTH // len(line)))
+    finished = built.build()
+    for number, panel in enumerate(finished.panels, 1):
+        panel.id_val = number
+    return finished
+
+
+def variable(label, series, several=False):
+    """A choice among the values that `label` has on `series`."""
+    return (
+        dashboard.QueryVariable(label)
+        .label(label.capitalize())
+        .datasource(SOURCE)
+        .query(f"label_values({series}, {label})")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(model.VariableSort.ALPHABETICAL_ASC)
+        .multi(several)
+        .include_all(several)
+    )
+
+
+def last_kills(selector, *levels):
+    """The time of the last kill at these levels, in the milliseconds that Grafana expects."""
+    series = (f"swaplens_{level}_last_oom_timestamp_seconds{{{selector}}}" for level in levels)
+    return f"1000 * ({' or '.join(series)})"
+
+
+def _kill_marks(query):
+    return (
+        dashboard.AnnotationQuery()
+        .name("OOM kills")
+        .datasource(SOURCE)
+        .enable(True)
+        .icon_color("red")
+        .expr(query)
+        .step("15s")
+        .use_value_for_time(True)
+        .title_format("OOM kill")
+        .tag_keys("namespace,pod,container,unit,boundary,swap")
+    )
+
+
+def _panel(builder, title, description, unit, warn, bad):
+    levels = [(None, "green" if warn or bad else "text"), (warn, "orange"), (bad, "red")]
+    steps = [model.Threshold(v, color) for i, (v, color) in enumerate(levels) if v or not i]
+    return (
+        builder.title(title)
+        .description(description)
+        .datasource(SOURCE)
+        .unit(unit)
+        .thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
+    )
+
+
+def _query(expr, ref="A"):
+    return prometheus.Dataquery().datasource(SOURCE).expr(expr).ref_id(ref)
+
+
+def _setting(name, value):
+    return model.DynamicConfigValue(name, value)
+
+
+def number(title, description, unit, query, warn=None, bad=None):
+    """One present value."""
+    return (
+        _panel(stat.Panel(), title, description, unit, warn, bad)
+        .height(4)
+        .with_target(_query(query).instant())
+        .graph_mode(styles.BigValueGraphMode.NONE)
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+    )
+
+
+def graph(title, description, unit, lines, *, ceilings=None, stacked=False, warn=None, bad=None):
+    """Values over time. `lines` and the dashed `ceilings` map legends to queries."""
+    panel = (
+        _panel(timeseries.Panel(), title, description, unit, warn, bad)
+        .height(8)
+        .min(0)
+        .fill_opacity(60 if stacked else 8)
+        .show_points(styles.VisibilityMode.NEVER)
+        .axis_width(80)  # Lines the time axes of stacked panels up.
+        .legend(common.VizLegendOptions().show_legend(True))
+        .tooltip(
+            common.VizTooltipOptions()
+            .mode(styles.TooltipDisplayMode.MULTI)
+            .sort(styles.SortOrder.DESCENDING)
+        )
+    )
+    if stacked:
+        panel.stacking(common.StackingConfig().mode(styles.StackingMode.NORMAL))
+    if warn or bad:
+        dashed = styles.GraphThresholdsStyleMode.DASHED
+        panel.thresholds_style(common.GraphThresholdsStyleConfig().mode(dashed))
+    queries = [*lines.items(), *(ceilings or {}).items()]
+    for index, (legend, expr) in enumerate(queries):
+        ref = ascii_uppercase[index]
+        panel.with_target(_query(expr, ref).range().legend_format(legend))
+        if index >= len(lines):
+            style = [
+                _setting("custom.lineStyle", {"fill": "dash", "dash": [10, 10]}),
+                _setting("custom.fillOpacity", 0),
+                _setting("custom.stacking", {"mode": "none"}),
+            ]
+            panel.override_by_query(ref, style)
+    return panel
+
+
+def ranking(title, description, unit, query, columns, value, warn=None, bad=None):
+    """A table, highest first. Its nodes, workloads and pods link to their dashboards."""
+    order = {name: index for index, name in enumerate([*columns, "Value"])}
+    layout = {"indexByName": order, "renameByName": {"Value": value}}
+    panel = (
+        _panel(table.Panel(), title, description, "string", warn, bad)
+        .height(9)
+        .with_target(_query(query).instant().format(PromQueryFormat.TABLE))
+        .with_transformation(_transform("filterFieldsByName", {"include": {"names": list(order)}}))
+        .with_transformation(_transform("organize", layout))
+        .sort_by([common.TableSortByFieldState().display_name(value).desc(True)])
+        .override_by_name(
+            value, [_setting("unit", unit), _setting("custom.cellOptions", {"type": "color-text"})]
+        )
+    )
+    for column in columns:
+        if url := _COLUMN_LINKS.get(column):
+            links = [{"title": f"Open this {column}", "url": url}]
+            panel.override_by_name(column, [_setting("links", links)])
+    return panel
+
+
+def _transform(name, options):
+    return model.DataTransformerConfig(id_val=name, options=options)

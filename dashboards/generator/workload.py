@@ -1,0 +1,128 @@
+"""One workload's VRAM, RAM and swap against their ceilings."""
+
+from dashboards.generator.panels import CLUSTER, MIB, board, graph, last_kills, ranking, variable
+
+NAMESPACE = f'{CLUSTER}, namespace="$namespace"'
+PODS = f'{NAMESPACE}, pod=~"$pod"'
+NAME = "{{pod}} {{container}}"
+
+
+def _of(name, *matchers):
+    return f"swaplens_container_{name}{{{', '.join([PODS, *matchers])}}}"
+
+
+def _its_gpus(name):
+    return f"swaplens_gpu_{name}{{{CLUSTER}}} and on (node, gpu_uuid) {_of('gpu_memory_bytes')}"
+
+
+def _tiers():
+    vram = graph(
+        "VRAM",
+        "VRAM held on each GPU, against the GPU's size. vLLM fills a GPU on purpose.",
+        "bytes",
+        {f"{NAME} {{{{gpu_uuid}}}}": _of("gpu_memory_bytes")},
+        ceilings={"size of {{gpu_uuid}}": _its_gpus("memory_total_bytes")},
+    )
+    ram = graph(
+        "RAM",
+        "The working set against the limit. Demand is the peak of what cannot be dropped, in RAM "
+        "and swap together: above the limit, the rest is in swap.",
+        "bytes",
+        {NAME: _of("memory_working_set_bytes"), f"{NAME} demand": _of("demand_peak_bytes")},
+        ceilings={
+            "{{container}} limit": f"max by (container) ({_of('memory_limit_bytes')} < +Inf)",
+            "{{container}} request": f"max by (container) ({_of('memory_request_bytes')})",
+        },
+    )
+    swap = graph(
+        "Swap",
+        "Swap in use against the entitlement, which follows from the request and the node.",
+        "bytes",
+        {NAME: _of("swap_usage_bytes")},
+        ceilings={f"{NAME} entitlement": f"{_of('swap_limit_bytes')} < +Inf"},
+    )
+    return [[vram], [ram], [swap]]
+
+
+def _harm():
+    thrash = graph(
+        "Thrash",
+        "Swap-in over the last 30 s.",
+        "binBps",
+        {NAME: _of("thrash_bytes_per_second")},
+        warn=MIB,
+    )
+    utilisation = graph(
+        "GPU utilisation",
+        "Of the GPUs that these pods use. A dip beside thrash is a GPU that waits for the disk.",
+        "percentunit",
+        {"{{node}} {{gpu_uuid}}": _its_gpus("utilization_ratio")},
+    )
+    some_stalled = _of("memory_stall_seconds_total", 'kind="some"')
+    stall = graph(
+        "Waiting for memory",
+        "The share of time in which a task waited for swap, reclaim or dropped cache. Needs PSI.",
+        "percentunit",
+        {NAME: f"rate({some_stalled}[$__rate_interval])"},
+        warn=0.05,
+    )
+    cache = graph(
+        "Page cache read again",
+        "Files that were dropped for want of RAM and needed again. This needs no swap.",
+        "binBps",
+        {NAME: f"rate({_of('file_refault_bytes_total')}[$__rate_interval])"},
+        warn=MIB,
+    )
+    return [[thrash, utilisation.max(1)], [stall, cache]]
+
+
+def _margin():
+    headroom = graph(
+        "Headroom",
+        "What each container can still allocate before a kill, at best.",
+        "bytes",
+        {NAME: _of("headroom_bytes")},
+    )
+    entitlement = graph(
+        "Swap entitlement used",
+        "It does not fall by itself.",
+        "percentunit",
+        {NAME: _of("swap_entitlement_used_ratio")},
+        warn=0.5,
+        bad=0.9,
+    )
+    kills = ranking(
+        "OOM kills",
+        "Since each pod began.",
+        "none",
+        f"swaplens_pod_oom_kills_total{{{PODS}}}",
+        ["pod", "node", "namespace"],
+        "kills",
+        bad=1,
+    )
+    no_swap = ranking(
+        "Containers without swap",
+        "Why the kubelet grants them none.",
+        "none",
+        f"count by (container, reason) ({_of('swap_disabled')})",
+        ["container", "reason"],
+        "pods",
+    )
+    return [[headroom, entitlement], [kills, no_swap]]
+
+
+def build():
+    info = "swaplens_container_info"
+    variables = [
+        variable("namespace", f"{info}{{{CLUSTER}}}"),
+        # `.*` also takes in the pods whose workload is not known.
+        variable("workload", f"{info}{{{NAMESPACE}}}", several=True).all_value(".*"),
+        variable("pod", f'{info}{{{NAMESPACE}, workload=~"$workload"}}', several=True),
+    ]
+    return board(
+        "workload",
+        "One workload's VRAM, RAM and swap against their ceilings, and what it costs.",
+        variables,
+        {"Memory": _tiers(), "Does it hurt?": _harm(), "How close is a kill?": _margin()},
+        kills=last_kills(PODS, "container", "pod"),
+    )
