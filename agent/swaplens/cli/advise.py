@@ -1,0 +1,98 @@
+"""`swaplens advise`: requests, limits and swap, from specs and from history."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from swaplens.cli import advise_output
+from swaplens.cli.advise_inputs import DURATION, SIZE, TIME, Inputs, gather
+from swaplens.cli.options import option
+from swaplens.model.sizing.finding import SEVERITIES, Severity
+
+EXIT_FINDINGS = 3
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_VIEWS = {"table": advise_output.table, "json": advise_output.json, "patch": advise_output.patches}
+
+
+@click.command("advise")
+@option(
+    "-f",
+    "--filename",
+    multiple=True,
+    type=click.Path(readable=False),
+    help="Manifests: a YAML or JSON file, a folder, or - for standard input. May be repeated.",
+)
+@option(
+    "--cluster",
+    is_flag=True,
+    help="Read pods and node sizes from the cluster. The default without -f or --prometheus.",
+)
+@option("--kubeconfig", type=_FILE, help="Implies --cluster.  [default: as kubectl]")
+@option("--context", help="A kubeconfig context. Implies --cluster.")
+@option("-n", "--namespace", help="Only this namespace; also that of manifests that name none.")
+@option("--workload", metavar="[KIND/]NAME", help="Only this workload.")
+@option("--node-memory", type=SIZE, help="The node's RAM (MemTotal), such as 64Gi.")
+@option("--node-swap", type=SIZE, help="The node's swap, such as 16Gi, or 0.")
+@option("--reserve", type=SIZE, help="Node ledger: memory set aside for everything else.")
+@option(
+    "--replicas-per-node",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    help="Node ledger: pods on a node.",
+)
+@option(
+    "--startup-peak",
+    type=SIZE,
+    help="What a pod needs while it starts.  [default: in the ledger, its limit]",
+)
+@option("--prometheus", metavar="URL", help="Size from the agent's metrics in this server.")
+@option("--window", type=DURATION, default="48h", help="How much history to read.")
+@option("--until", type=TIME, help="When the window ends, in ISO 8601.  [default: now]")
+@option("--startup-time", type=DURATION, default="10m", help="How long a container takes to start.")
+@option(
+    "--profile",
+    type=click.Choice(["balanced", "latency", "training"]),
+    default="balanced",
+    help="Let bursts swap, never swap, or allow for checkpoints.",
+)
+@option(
+    "--match",
+    multiple=True,
+    metavar="LABEL=VALUE",
+    help="Only series with this label, such as cluster=prod. May be repeated.",
+)
+@option("--bearer-token", metavar="TOKEN", help="For Prometheus. Best given in the environment.")
+@option("--bearer-token-file", type=_FILE, help="A file that holds the token.")
+@option("--tenant", help="The tenant of Mimir or Thanos.")
+@option("--tenant-header", default="X-Scope-OrgID", help="The header that carries the tenant.")
+@option("--ca-file", type=_FILE, help="Trust this authority for Prometheus, not the system's.")
+@option("--cert-file", type=_FILE, help="A client certificate for Prometheus.")
+@option("--key-file", type=_FILE, help="Its key, if that is in a file of its own.")
+@option("-o", "--output", type=click.Choice(list(_VIEWS)), default="table", help="What to print.")
+@option(
+    "--fail-on",
+    type=click.Choice(SEVERITIES),
+    help=f"Exit with {EXIT_FINDINGS} if a finding is at least this severe.",
+)
+def command(fail_on: Severity | None, **flags: Any) -> None:
+    """Recommend memory requests, limits and node swap. Changes nothing.
+
+    From manifests or the cluster it gives each container's swap entitlement and findings. With
+    --prometheus it also sizes them from what they used.
+
+    \b
+    Examples:
+      swaplens advise -f deploy/ --node-memory 64Gi --node-swap 16Gi
+      swaplens advise -n inference --fail-on warning
+      swaplens advise --prometheus http://localhost:9090 --cluster
+      swaplens advise --prometheus URL --workload vllm -o patch >patch.yaml
+    """
+    inputs = Inputs(**flags)
+    reports = gather(inputs)
+    click.echo(_VIEWS[inputs.output](reports))
+    findings = (f for report in reports for row in report.containers for f in row.findings)
+    if fail_on and (count := sum(finding.reaches(fail_on) for finding in findings)):
+        click.echo(f"Findings at or above {fail_on}: {count}", err=True)
+        raise SystemExit(EXIT_FINDINGS)

@@ -1,0 +1,1 @@
+"""What `swaplens advise` concludes from specs and history. docs/sizing.md has the method."""

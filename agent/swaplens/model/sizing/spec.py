@@ -1,0 +1,163 @@
+"""Workloads and nodes, reduced to what sizing needs."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from swaplens.model.entitlement import Entitlement, Qos, entitlement
+
+PAGE = 4096
+MIB = 1 << 20
+GIB = 1 << 30
+
+Role = Literal["app", "sidecar", "init"]
+
+# The kinds that Kubernetes itself makes pods from, with their API versions.
+KINDS = {
+    **dict.fromkeys(("Pod", "PodTemplate", "ReplicationController"), "v1"),
+    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), "apps/v1"),
+    **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
+}
+
+
+class Node(Struct, frozen=True):
+    memory: int
+    swap: int
+    kubelet_swaps: bool = True  # Only the agent can tell: no API object shows swapBehavior.
+
+
+class Resource(Struct, frozen=True):
+    request: int | None = None
+    limit: int | None = None
+
+
+class Vllm(Struct, frozen=True):
+    """The sizing flags of a vLLM command line. Sizes are bytes."""
+
+    workers: int = 1
+    cpu_offload: int = 0  # For each worker.
+    kv_offload: int = 0  # For all workers together.
+    swap_space: int | None = None  # For each worker.
+    gpu_memory_utilization: float | None = None
+    version: tuple[int, int] | None = None
+    v0_engine: bool = False
+    unreadable: tuple[str, ...] = ()  # Flags whose value is set at run time.
+
+
+class Container(Struct, frozen=True):
+    name: str
+    role: Role | None = "app"  # None where only metrics tell of it.
+    memory: Resource = Resource()
+    cpu: Resource = Resource()  # In thousandths of a core.
+    gpus: dict[str, Resource] = {}  # By resource name.
+    memory_backed_shm: bool = False
+    vllm: Vllm = Vllm()
+    injected: bool = False  # In the pod, but not in its template.
+
+
+class WorkloadKey(NamedTuple):
+    namespace: str
+    kind: str
+    name: str
+
+
+class Workload(Struct, frozen=True):
+    key: WorkloadKey
+    containers: tuple[Container, ...]
+    qos: Qos
+    api_version: str = ""
+    critical: bool = False
+    pod_memory: Resource = Resource()  # Pod-level resources.
+    surges: bool = False
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+
+    def entitlement(self, memory: Resource, node: Node) -> Entitlement:
+        """What a container with this request and limit gets in this pod."""
+        earned = entitlement(
+            request=memory.request or 0,  # Already defaulted, and never from the pod's limit.
+            limit=memory.limit,
+            qos=self.qos,
+            critical=self.critical,
+            node_memory=node.memory,
+            node_swap=node.swap,
+            page_size=PAGE,
+        )
+        if earned.bytes and not node.kubelet_swaps:
+            return Entitlement(0, "kubelet_no_swap")
+        return earned
+
+    def limit_of(self, container: Container) -> int | None:
+        """A limit of 0 is none, and a container without one has its pod's."""
+        return container.memory.limit or self.pod_memory.limit or None
+
+    def totals(self) -> tuple[int, int]:
+        """The containers' memory requests and limits. One with no limit counts at its request."""
+        requests = pod_total(self.containers, lambda c: c.memory.request)
+        return requests, pod_total(self.containers, lambda c: c.memory.limit or c.memory.request)
+
+    def resized(self, memory: Mapping[str, Resource]) -> "Workload":
+        """With new sizes for some containers. Pod-level resources grow to hold them."""
+        if not memory:
+            return self
+        containers = (replace(c, memory=memory.get(c.name, c.memory)) for c in self.containers)
+        resized = replace(self, containers=tuple(containers))
+        pod, (requests, limits) = self.pod_memory, resized.totals()
+        limit = pod.limit and max(pod.limit, limits)
+        request = limit if pod.request == pod.limit else max(pod.request or 0, requests)
+        return replace(resized, pod_memory=Resource(request, limit))
+
+
+def pod_spec_path(kind: str) -> tuple[str, ...]:
+    template = ("spec", "template", "spec")
+    return {
+        "Pod": ("spec",),
+        "PodTemplate": template[1:],
+        "CronJob": ("spec", "jobTemplate", *template),
+    }.get(kind, template)
+
+
+def least_swap(nodes: Iterable[Node]) -> Node | None:
+    """The node on which a request earns least, so that advice holds on the others too."""
+    return min(nodes, key=lambda n: (n.kubelet_swaps * n.swap / n.memory, n.memory), default=None)
+
+
+def gpu_count(gpus: dict[str, Resource]) -> int:
+    return sum(gpu.limit or gpu.request or 0 for gpu in gpus.values())
+
+
+def pod_total(containers: Iterable[Container], amount: Callable[[Container], int | None]) -> int:
+    """A pod's sum as the scheduler takes it: an init container runs beside earlier sidecars."""
+    apps = sidecars = during_init = 0
+    for container in containers:
+        own = amount(container) or 0
+        if container.role == "init":
+            during_init = max(during_init, sidecars + own)
+        elif container.role == "sidecar":
+            sidecars += own
+        else:
+            apps += own
+    return max(during_init, sidecars + apps)
+
+
+def qos_of(pairs: Iterable[Resource]) -> Qos:
+    """The class of a pod, from the CPU and memory of all its containers or else of itself."""
+    pairs = list(pairs)
+    if not any(pair.request or pair.limit for pair in pairs):
+        return "BestEffort"
+    fixed = all(pair.limit and pair.request == pair.limit for pair in pairs)
+    return "Guaranteed" if fixed else "Burstable"
+
+
+def whole_mebibytes(count: float) -> int:
+    return -(-round(count) // MIB) * MIB
+
+
+def quantity(count: int) -> str:
+    """The exact Kubernetes quantity."""
+    for suffix, unit in (("Gi", GIB), ("Mi", MIB)):
+        if count and count % unit == 0:
+            return f"{count // unit}{suffix}"
+    return str(count)

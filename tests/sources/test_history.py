@@ -1,0 +1,221 @@
+"""`swaplens advise --prometheus` on a real Prometheus with 49 h of backfilled samples."""
+
+import math
+import time
+
+import pytest
+import yaml
+
+from swaplens.text import timestamp
+from tests.support.history import GIB, HOUR, MIB, MINUTE, Node, Run, Series, backfill, serving
+from tests.support.specs import advised, codes, container, controller, pod, refusal, run
+
+END = int(time.time()) // 300 * 300
+N1, PLAIN = Node(), Node({"instance": "10.0.0.2:10410"}, swap=32 * GIB)
+NO_SWAP = Node({"node": "n3", "instance": "n3", "cluster": "edge"})
+REPLICAS = [Node(N1.target | {"replica": name}) for name in "ab"]
+RESTARTED = Node(N1.target | {"instance": "10.0.0.9:10410"})
+
+
+def level(usual, *spans):
+    """MiB: `usual`, but for spans of (start, length, MiB)."""
+    return lambda t: MIB * next((n for at, length, n in spans if at <= t < at + length), usual)
+
+
+def on_gpu(uuid, vram):
+    return {"extra": [("gpu_memory_bytes", {"gpu_uuid": uuid}, vram)]}
+
+
+def card(uuid, used, peak):
+    sizes = {"total": 80 * GIB, "reserved": GIB, "used": used, "peak": peak}
+    for name, value in sizes.items():
+        yield Series(f"swaplens_gpu_memory_{name}_bytes", {"gpu_uuid": uuid}, N1.target, value)
+
+
+def vram_by_revision(switch):
+    return lambda t: (78.5 if t < switch else 70) * GIB
+
+
+def stateful(name, demand, start=-math.inf, stop=0, **fields):
+    shape = {"kind": "StatefulSet", "pod": f"{name}-0", "linger": 0}
+    return Run(name, demand, start, stop, **shape, **fields)
+
+
+FLAT = level(500)
+RUNS = [
+    Run("ramp", lambda t: (1000 - t / (48 * HOUR) * 1000) * MIB, limit=4 * GIB),
+    Run("spike", level(1000, (-30 * HOUR + 61, MINUTE, 4000)), limit=3900 * MIB),
+    Run("rolled", level(3000), stop=-10 * HOUR, limit=3 * GIB, kills=(-11 * HOUR,)),
+    Run("rolled", level(500, (-10 * HOUR, 5 * MINUTE, 900)), -10 * HOUR, revision="a0"),
+    Run("rolling", level(900), revision="z"),
+    Run("rolling", FLAT, -20 * MINUTE, revision="a"),
+    Run("undone", FLAT, stop=-5 * HOUR),
+    Run("undone", level(900), -5 * HOUR, -4 * HOUR, revision="r2"),
+    Run("undone", FLAT, -4 * HOUR, pod="undone-again"),
+    stateful("db", level(3000), stop=-6 * HOUR - 1, kills=(-6 * HOUR - 120,)),
+    stateful("db", level(500, (-6 * HOUR, 3 * MINUTE, 800)), -6 * HOUR, revision="r2"),
+    Run("scaled", FLAT),
+    Run("scaled", level(1500), -HOUR, -HOUR + 3 * MINUTE, pod="scaled-brief"),
+    Run("restarted", level(500, (-HOUR, 3 * MINUTE, 1200)), restarts=(-HOUR,)),
+    Run("killed", FLAT, kills=(-48.5 * HOUR, -9 * HOUR, -9 * HOUR + 1, 0)),
+    Run("long-ago", FLAT, kills=(-48.5 * HOUR,)),
+    Run("stillborn", None, -HOUR, kills=(-HOUR, -HOUR)),
+    Run("bystander", FLAT, kills=(-HOUR,), verdict=("node", "unused")),
+    Run("pinned", FLAT, kills=(-HOUR,), verdict=("container", "unused")),
+    Run("bare", FLAT, stop=-9 * HOUR, kills=(-10 * HOUR,) * 2, kind="Pod", pod="ba.re"),
+    Run("bare", FLAT, -8.5 * HOUR, limit=8 * GIB, kind="Pod", pod="ba.re"),
+    Run("nightly", level(700), -20 * HOUR, -19 * HOUR, kind="CronJob", revision=""),
+    *(Run("doubled", FLAT, kills=(-HOUR,), node=node) for node in REPLICAS),
+    Run("moved", FLAT, stop=-3 * HOUR, kills=(-48.5 * HOUR,), linger=0),
+    Run("moved", FLAT, -3 * HOUR + 600, kills=(-48.5 * HOUR,), node=RESTARTED),
+    Run("plain", FLAT, node=PLAIN, limit=math.inf, namespace="other"),
+    Run("equal", FLAT, request=10**9, limit=10**9 // 4096 * 4096),
+    Run("edge", FLAT, node=NO_SWAP, extra=[("swap_disabled", {"reason": "kubelet_no_swap"}, 1)]),
+    Run("critical", FLAT, extra=[("swap_disabled", {"reason": "critical_pod"}, 1)]),
+    Run("prepared", FLAT, -5 * HOUR),
+    Run("prepared", FLAT, -5 * HOUR, -5 * HOUR + 300, container="init"),
+    Run("full", FLAT, **on_gpu("a", 77 * GIB)),
+    Run("roomy", FLAT, stop=-2 * HOUR - 360, **on_gpu("b", 78.5 * GIB)),
+    Run("roomy", FLAT, -2 * HOUR, revision="r2", **on_gpu("b", 70 * GIB)),
+    *(Run(name, FLAT, **on_gpu("c", 20 * GIB)) for name in ("left", "right")),
+]
+CARDS = [
+    *card("a", 77 * GIB, level(77 * 1024, (-7 * HOUR, 2 * MINUTE, 78 * 1024))),
+    *card("b", vram_by_revision(-2 * HOUR), vram_by_revision(-2 * HOUR + 2 * MINUTE)),
+    *card("c", 40 * GIB, 40 * GIB),
+]
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("history")
+    series = [one for owner in (N1, PLAIN, NO_SWAP, *RUNS) for one in owner.series()]
+    backfill(folder, series + CARDS, END, 49 * HOUR, MINUTE)
+    with serving(folder) as address:
+        yield "--prometheus", f"http://{address}/", "--until", timestamp(END)
+
+
+@pytest.fixture(scope="module")
+def rows(source):
+    return {row["workload"]: row for row in advised(*source) if row["container"] == "app"}
+
+
+def demand(revision):
+    names = ("demand_p95_bytes", "demand_peak_bytes", "startup_peak_bytes")
+    return tuple(revision[name] and round(revision[name] / MIB) for name in names)
+
+
+def test_the_request_is_the_95th_percentile_of_the_window(rows):
+    ramp = rows["ramp"]  # Falls evenly from 2000 to 1000 MiB.
+    assert ramp["advice"]["request_bytes"] / MIB == pytest.approx(1950, abs=1)
+    assert ramp["advice"]["limit_bytes"] / MIB == pytest.approx(1950 * 1.3, abs=2)
+    assert ramp["history"]["observed_seconds"] == pytest.approx(48 * HOUR, abs=300)
+    assert (ramp["request_bytes"], ramp["limit_bytes"]) == (GIB, 4 * GIB)
+    assert codes(ramp) == ["start_not_seen"]
+
+
+def test_a_peak_of_one_sample_counts(rows):
+    assert demand(rows["spike"]["history"]) == (1000, 4000, None)
+
+
+@pytest.mark.parametrize(("name", "startup"), [("rolled", 900), ("db", 800)])
+def test_only_the_newest_revision_is_sized(rows, name, startup):
+    newest, before = rows[name]["history"], rows[name]["previous"]
+    assert (demand(newest), newest["oom_kills"]) == ((500, startup, startup), 0)
+    assert (demand(before)[:2], before["oom_kills"]) == ((3000, 3000), 1)
+    assert rows[name]["advice"]["limit_bytes"] == startup * MIB
+    assert codes(rows[name]) == ["too_little_history"]
+
+
+def test_which_revision_is_newest(rows):
+    assert (rows["rolling"]["history"]["revision"], rows["rolling"]["previous"]["revision"]) == (
+        "a",
+        "z",
+    )
+    assert (rows["undone"]["history"]["revision"], rows["undone"]["history"]["pods"]) == ("r1", 2)
+
+
+def test_a_start_is_not_steady_use(rows):
+    assert demand(rows["scaled"]["history"]) == (500, 1500, 1500)
+    assert demand(rows["restarted"]["history"]) == (500, 1200, 1200)
+
+
+@pytest.mark.parametrize(
+    ("name", "kills"),
+    [("killed", 3), ("long-ago", 0), ("stillborn", 2), ("bare", 2), ("doubled", 1), ("moved", 0)],
+)
+def test_kills_in_the_window_count_once(rows, name, kills):
+    assert rows[name]["history"]["oom_kills"] == kills
+    assert ("oom_killed" in codes(rows[name])) == bool(kills)
+
+
+def test_a_kill_is_held_against_the_ceiling_of_its_time(rows):
+    planned = {
+        name: rows[name]["advice"]["planned_peak_bytes"] for name in ("killed", "bare", "bystander")
+    }
+    assert planned["killed"] == planned["bare"] == 1.5 * (2 * GIB + 256 * MIB)
+    assert planned["bystander"] == 1.5 * 500 * MIB
+    assert rows["pinned"]["advice"]["limit_bytes"] > planned["killed"]
+
+
+def test_a_container_that_never_ran_is_sized_from_its_spec(source, rows):
+    assert (rows["stillborn"]["advice"], codes(rows["stillborn"])) == (
+        None,
+        ["oom_killed", "no_history"],
+    )
+    manifest = controller("Deployment", pod(container("1Gi", "2Gi"), name="stillborn"), "prod")
+    (row,) = advised(*source, given=manifest)
+    assert row["advice"]["planned_peak_bytes"] == 1.5 * (2 * GIB + 256 * MIB)
+
+
+def test_the_spec_and_the_node_as_metrics_show_them(rows):
+    assert rows["plain"]["swap_entitlement_bytes"] == 512 * MIB
+    assert "no_memory_limit" in codes(rows["plain"])
+    assert rows["equal"]["no_swap_reason"] == "request_equals_limit"
+    assert (rows["nightly"]["request_bytes"], rows["nightly"]["limit_bytes"]) == (GIB, 2 * GIB)
+    for name, reason in (("edge", "kubelet_no_swap"), ("critical", "critical_pod")):
+        assert rows[name]["no_swap_reason"] == reason
+        assert rows[name]["advice"]["swap_entitlement_bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "peak", "free", "step"),
+    [("full", 77, 1, 0.8), ("roomy", 70, 9, 0.9), ("left", 20, 39, 0.85)],
+)
+def test_vram(source, name, peak, free, step):
+    server = container("1Gi", "2Gi", args=["--gpu-memory-utilization", "0.85"])
+    (row,) = advised(*source, given=controller("Deployment", pod(server, name=name), "prod"))
+    assert (row["gpu"]["peak_bytes"], row["gpu"]["headroom_bytes"]) == (peak * GIB, free * GIB)
+    assert row["gpu"]["advised_gpu_memory_utilization"] == step
+
+
+def test_a_manifest_without_history_is_still_checked(source):
+    (row,) = advised(*source, given=pod(container("1Gi")))
+    assert codes(row) == ["no_memory_limit", "no_history"]
+
+
+def test_filters(source):
+    assert [row["workload"] for row in advised(*source, "-n", "other")] == ["plain"]
+    assert [row["workload"] for row in advised(*source, "--match", "cluster=edge")] == ["edge"]
+    assert "has no history" in refusal(*source, "-n", 'x"} or vector(1) #\\')
+
+
+def test_the_window_ends_now_by_default(source):
+    (row,) = advised(*source[:2], "--window", "1h", "--workload", "ramp")
+    assert 1000 <= demand(row["history"])[1] <= 1021
+
+
+def test_the_patch_leaves_out_what_may_be_an_init_container(source):
+    text = run(*source, "--workload", "prepared", "-o", "patch").stdout
+    resources = {"requests": {"memory": "500Mi"}, "limits": {"memory": "650Mi"}}
+    spec = yaml.safe_load(text)["spec"]["template"]["spec"]
+    assert spec == {"containers": [{"name": "app", "resources": resources}]}
+    assert "init is left out" in text
+
+
+def test_the_table(source):
+    table = run(*source).stdout
+    assert max(map(len, table.splitlines())) <= 80
+    rolled = " ".join(table.partition("prod/rolled")[2].partition("\n\n")[0].split())
+    assert "500 MiB 900 MiB before 2.93 GiB >2.93 GiB advised 500 MiB 900 MiB" in rolled
+    assert "restarts the container" in rolled

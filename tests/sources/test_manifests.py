@@ -1,0 +1,151 @@
+"""Manifests as people keep them, and as they get them wrong."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.history import GIB, MIB
+from tests.support.specs import NODE, advised, container, controller, owned, pod, refusal
+
+WEB = pod(container("1Gi", "2Gi"))
+YAML = yaml.safe_dump(WEB)
+JSON = json.dumps(WEB, indent="\t")
+OTHERS = "kind: Service\nspec: {enum: [=, 2027-13-45]}\n---\nreplicas: 3\n---\njust text\n"
+
+
+def names(rows):
+    return [f"{row['workload_kind']}/{row['workload']}" for row in rows]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+        YAML.encode("utf-16"),
+        JSON.encode("utf-8-sig"),
+        f"# Empty.\n---\n---\n{OTHERS}---\n{YAML}...\n",
+        yaml.safe_dump(WEB, default_flow_style=True),
+        YAML.replace("spec:", "  namespace:\n  labels:\nspec:\n  initContainers:"),
+        f'{{"kind": "Service"}}\n{JSON}\n',
+        [WEB],
+        {"kind": "List", "items": [{"kind": "List", "items": [WEB]}]},
+        {"kind": "PodList", "items": [{"metadata": WEB["metadata"], "spec": WEB["spec"]}]},
+        "kind: Pod\nmetadata: {name: web}\nx: &x {name: app, resources: {requests: {memory: 1Gi},"
+        " limits: {memory: 2Gi}}}\nspec: {containers: [{<<: *x, args: [4, 0.9, yes]}]}",
+    ],
+)
+def test_every_form_gives_the_same(given):
+    (row,) = advised(*NODE, given=given)
+    assert (row["namespace"], row["workload"]) == ("default", "web")
+    assert (row["limit_bytes"], row["swap_entitlement_bytes"]) == (2 * GIB, 256 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("129e6", 129_000_000),
+        ("1.29E+8", 129_000_000),
+        ("129M", 129_000_000),
+        ("129000000", 129_000_000),
+        ("'128974848000m'", 123 * MIB),
+        (".5Gi", 512 * MIB),
+        ("0.1Gi", 107_374_183),
+    ],
+)
+def test_quantities(text, count):
+    (row,) = advised(*NODE, given=YAML.replace("1Gi", text))
+    assert row["request_bytes"] == count
+
+
+def test_every_kind():
+    kinds = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob"]
+    given = [controller(kind, WEB) for kind in kinds]
+    given.append(given[0] | {"apiVersion": "v1", "kind": "ReplicationController"})
+    given.append(given[0] | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"})
+    given.append({"kind": "PodTemplate", "metadata": {"name": "web"}, "template": WEB})
+    given.append({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "spec": {"tasks": []}})
+    rows = advised(*NODE, given=given)
+    assert [row["workload_kind"] for row in rows] == [item["kind"] for item in given[:-1]]
+    assert {row["swap_entitlement_bytes"] for row in rows} == {256 * MIB}
+
+
+def test_a_folder(tmp_path):
+    for path in ("a.yaml", "deep/b.YML", "c.json", ".git/d.yaml", "e.txt"):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(json.dumps(pod(container(), name=path)))
+    assert names(advised(*NODE, "-f", tmp_path)) == ["Pod/a.yaml", "Pod/c.json", "Pod/deep/b.YML"]
+
+
+def test_the_newest_pod_stands_for_its_workload():
+    def replica(request, revision, day):
+        created = f"2027-01-0{day}T00:00:00Z"
+        made = pod(container(request))
+        return owned(
+            made, "ReplicaSet", f"web-{revision}", day, created, pod_template_hash=revision
+        )
+
+    pods = [replica("1Gi", "a", 1), replica("3Gi", "b", 3), replica("1Gi", "a", 2)]
+    (row,) = advised(*NODE, given=pods)
+    assert (names([row]), row["request_bytes"]) == (["Deployment/web"], 3 * GIB)
+
+    replica_set = owned(controller("ReplicaSet", WEB), "Deployment", "web")
+    everything = [*pods, replica_set, controller("Deployment", WEB)]
+    assert names(advised(*NODE, given=everything)) == ["Deployment/web"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (container("1GB"), ".resources.requests.memory: '1GB' is not a quantity"),
+        (container(limit="-1Gi"), ".resources.limits.memory: -1Gi is negative"),
+        (container(limit="9e99"), ".resources.limits.memory: 9e99 is too large"),
+        (container(limit=["1Gi"]), ".resources.limits.memory: is not a quantity"),
+        (container("2Gi", "1Gi"), ".resources.requests.memory: is more than the limit"),
+        (container(resources={"limit": {}}), ".resources: Object contains unknown field `limit`"),
+        (container(args="--port 80"), ".args: Expected `array | null`, got `str`"),
+        ({"image": "x"}, ": Object missing required field `name`"),
+    ],
+)
+def test_an_error_names_the_file_the_object_and_the_field(tmp_path, spec, message):
+    path = tmp_path / "web.yaml"
+    path.write_text(yaml.safe_dump(controller("Deployment", pod(container(name="ok"), spec))))
+    field = "spec.template.spec.containers[1]"
+    assert f"{path}: Deployment web: {field}{message}" in refusal(*NODE, "-f", path)
+
+
+LAUGHS = "- &l0 [x]\n" + "".join(f"- &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in range(20))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("", "no pod or workload"),
+        (OTHERS, "no pod or workload"),
+        ("kind: Job\nmetadata: {name: a}", "Job a: spec.template.spec: is missing"),
+        ("kind: Cronjob", "kind: 'Cronjob' is spelled CronJob"),
+        ("kind: Pod", "Pod without a name: metadata.name"),
+        (pod(container(), container()), "two containers have the same name"),
+        ("a: b\ntoken: hunter2: c", "line 2: not YAML or JSON"),
+        ("a:\n  {{- toYaml .Values.a }}\n  b: c", "a Helm template must be rendered first"),
+        (JSON[:-9], "not YAML or JSON"),
+        ("a: !!int hunter2", "not YAML or JSON"),
+        ("a: !!python/name:os.getcwd ''", "not YAML or JSON"),
+        (b"a: b\nc: caf\xe9", "line 2: not UTF-8"),
+        ("[" * 100_000, "nested over 100 levels"),
+        ("a: " + "[" * 100_000, "nest"),
+        ("- " * 100_000, "nested over 100 levels"),
+        ("&a [*a]", "nested over 100 levels"),
+        (LAUGHS, "more than 200,000 objects"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_wrong_files(given, message):
+    line = refusal(*NODE, given=given)
+    assert "standard input: " in line
+    assert message in line
+    assert "hunter2" not in line
+
+
+def test_a_missing_file(tmp_path):
+    assert "gone.yaml: No such file" in refusal(*NODE, "-f", tmp_path / "gone.yaml")
