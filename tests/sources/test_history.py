@@ -77,11 +77,14 @@ RUNS = [
     Run("full", FLAT, **on_gpu("a", 77 * GIB)),
     Run("roomy", FLAT, stop=-2 * HOUR - 360, **on_gpu("b", 78.5 * GIB)),
     Run("roomy", FLAT, -2 * HOUR, revision="r2", **on_gpu("b", 70 * GIB)),
+    stateful("shard", FLAT, stop=-2 * HOUR - 1, **on_gpu("d", 78.5 * GIB)),
+    stateful("shard", FLAT, -2 * HOUR, revision="r2", **on_gpu("d", 70 * GIB)),
     *(Run(name, FLAT, **on_gpu("c", 20 * GIB)) for name in ("left", "right")),
 ]
 CARDS = [
     *card("a", 77 * GIB, level(77 * 1024, (-7 * HOUR, 2 * MINUTE, 78 * 1024))),
     *card("b", vram_by_revision(-2 * HOUR), vram_by_revision(-2 * HOUR + 2 * MINUTE)),
+    *card("d", vram_by_revision(-2 * HOUR), vram_by_revision(-2 * HOUR + 2 * MINUTE)),
     *card("c", 40 * GIB, 40 * GIB),
 ]
 
@@ -187,6 +190,11 @@ def test_vram(source, name, peak, free, step):
     (row,) = advised(*source, given=controller("Deployment", pod(server, name=name), "prod"))
     assert (row["gpu"]["peak_bytes"], row["gpu"]["headroom_bytes"]) == (peak * GIB, free * GIB)
     assert row["gpu"]["advised_gpu_memory_utilization"] == step
+
+
+def test_vram_of_a_stateful_set_is_that_of_its_newest_revision(rows):
+    gpu = rows["shard"]["gpu"]
+    assert (gpu["peak_bytes"], gpu["headroom_bytes"], gpu["shared"]) == (70 * GIB, 9 * GIB, False)
 
 
 def test_a_manifest_without_history_is_still_checked(source):

@@ -128,6 +128,7 @@ LAUGHS = "- &l0 [x]\n" + "".join(f"- &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in ra
         (pod(container(), container()), "two containers have the same name"),
         ("a: b\ntoken: hunter2: c", "line 2: not YAML or JSON"),
         ("a:\n  {{- toYaml .Values.a }}\n  b: c", "a Helm template must be rendered first"),
+        (pod(container(), name="\ud800"), "not YAML or JSON"),
         (JSON[:-9], "not YAML or JSON"),
         ("a: !!int hunter2", "not YAML or JSON"),
         ("a: !!python/name:os.getcwd ''", "not YAML or JSON"),
@@ -136,7 +137,7 @@ LAUGHS = "- &l0 [x]\n" + "".join(f"- &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in ra
         ("a: " + "[" * 100_000, "nest"),
         ("- " * 100_000, "nested over 100 levels"),
         ("&a [*a]", "nested over 100 levels"),
-        (LAUGHS, "more than 200,000 objects"),
+        (LAUGHS, "its aliases stand for over 16 MiB"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -89,7 +89,10 @@ def table(reports: Sequence[WorkloadReport]) -> str:
 def _container(row: ContainerReport) -> Iterator[_Row | _Text]:
     role = f" ({row.role})" if row.role in ("init", "sidecar") else ""
     today = (row.request_bytes, row.limit_bytes, row.swap_entitlement_bytes, row.ceiling_bytes)
-    yield _Row(f"  {row.container}{role}", [*map(_size, today), *_demand(row.history)])
+    cells, demand = list(map(_size, today)), _demand(row.history)
+    if row.role is None and not demand:  # Only a running container has a limit series.
+        cells[1] = cells[3] = "unknown"
+    yield _Row(f"  {row.container}{role}", [*cells, *demand])
     if row.previous:
         yield _Row("    before", [*("" for _ in today), *_demand(row.previous)])
     if advice := row.advice:

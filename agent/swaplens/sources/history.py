@@ -40,12 +40,14 @@ class _Reader:
         scope = self._scope
         first, last = (self._ask(scope.seen(f), scope.coarse_step) for f in ("min", "max"))
         killed = self._ask(f"{scope.over_samples('max', scope.series('oom_kills_total'))} > 0")
-        plain = self._ask_all(self._usage_queries(scope))
+        plain = self._ask_all(self._usage_queries(scope) | _gpu_queries(scope))
         runs = self._runs(first.result(), last.result())
 
         revisions = Counter(key[:3] for key in runs)
         reused = {container for container, count in revisions.items() if count > 1}
         split = self._ask_all(self._usage_queries(scope.of_pods(c[1] for c in reused)), reused)
+        holders = {_key(labels)[:3] for labels, _ in plain["vram_peak"].result()} & reused
+        split |= self._ask_all(_gpu_queries(scope.of_pods(c[1] for c in holders)), holders)
         victims = [sample.labels.get("pod", "") for sample in killed.result()]
         kills = self._ask_all(_kill_queries(scope.of_pods(victims)), victims)
         self._add_sizes(runs)
@@ -67,7 +69,7 @@ class _Reader:
         return {name: self._ask(query, self._scope.fine_step) for name, query in queries.items()}
 
     def _usage_queries(self, scope: Scope) -> dict[str, str]:
-        demand, coarse = scope.series(DEMAND), scope.coarse_step
+        demand = scope.series(DEMAND)
         return {
             "p95": scope.over_samples("quantile", demand, f"{PERCENTILE}, "),
             "startup_peak": scope.startup_peak(self._startup),
@@ -76,11 +78,6 @@ class _Reader:
             "critical": scope.over_samples(
                 "max", scope.series("swap_disabled", 'reason="critical_pod"')
             ),
-            "vram_peak": scope.over_samples("max", scope.series("gpu_memory_bytes")),
-            "vram_total": scope.on_gpus("min", scope.gpu("total"), coarse),
-            "vram_usable": scope.on_gpus("min", scope.gpu_usable(), coarse),
-            "vram_free": scope.on_gpus("min", scope.gpu_free()),
-            "vram_holders": scope.on_gpus("max", scope.gpu_holders(), coarse),
         }
 
     def _runs(self, firsts: Iterable[Sample], lasts: Sequence[Sample]) -> dict[Key, Run]:
@@ -152,6 +149,15 @@ class _Reader:
             run.memory = Resource(request, limit)
 
 
+def _gpu_queries(scope: Scope) -> dict[str, str]:
+    return {
+        "vram_peak": scope.over_samples("max", scope.series("gpu_memory_bytes")),
+        "vram_total": scope.gpu_total(),
+        "vram_free": scope.gpu_free(),
+        "vram_holders": scope.gpu_holders(),
+    }
+
+
 def _kill_queries(scope: Scope) -> dict[str, str]:
     def verdict(*matchers: str) -> str:
         return scope.over_steps("count", scope.series("last_oom_timestamp_seconds", *matchers))
@@ -170,8 +176,8 @@ def _add_usage(run: Run, row: Mapping[str, float]) -> None:
     run.startup_peak = _bytes(row.get("startup_peak"))
     run.observed = row.get("observed", 0.0)
     run.critical = "critical" in row
-    if row.keys() >= {"vram_peak", "vram_total", "vram_usable", "vram_holders"}:
-        free = min(row["vram_usable"] - row["vram_peak"], row.get("vram_free", math.inf))
+    if row.keys() >= {"vram_peak", "vram_total", "vram_holders"}:
+        free = min(row["vram_total"] - row["vram_peak"], row.get("vram_free", math.inf))
         peak, total = int(row["vram_peak"]), int(row["vram_total"])
         run.vram = Vram(peak, total, max(0, int(free)), shared=row["vram_holders"] > 1)
 

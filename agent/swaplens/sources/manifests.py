@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+import msgspec
 import yaml
 
 from swaplens.errors import SwaplensError
 from swaplens.text import size
 
 LARGEST_FILE = 256 << 20
-MOST_OBJECTS = 200_000
+MOST_ALIASED = 16 << 20
 DEEPEST_NESTING = 100
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -69,7 +70,8 @@ def _read(origin: str, stream: BinaryIO) -> Iterator[Manifest]:
         raise SwaplensError(f"{origin}: larger than {size(LARGEST_FILE)}")
     try:
         text = data.decode(json.detect_encoding(data))
-        yield from objects_in(origin, _documents(text))
+        for kind, body in _objects(_documents(origin, text)):
+            yield Manifest(origin, kind, body)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SwaplensError(f"{origin}: line {line}: not UTF-8 text") from error
@@ -84,11 +86,11 @@ def _read(origin: str, stream: BinaryIO) -> Iterator[Manifest]:
         raise SwaplensError(f"{origin}: nested over {DEEPEST_NESTING} levels deep") from error
 
 
-def _documents(text: str) -> Iterable[Any]:
+def _documents(origin: str, text: str) -> Iterable[Any]:
     try:
         return list(_json_values(text))
     except json.JSONDecodeError:
-        _check_depth(text)
+        _check_shape(origin, text)
         return yaml.load_all(text, _Loader)
 
 
@@ -97,36 +99,40 @@ def _json_values(text: str) -> Iterator[Any]:
     decoder, position = json.JSONDecoder(parse_float=str), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         value, position = decoder.raw_decode(text, space.end())
+        msgspec.json.encode(value)  # Refuses half of a surrogate pair, which cannot be printed.
         yield value
 
 
-def _check_depth(text: str) -> None:
-    """libyaml's composer recurses in C, where running out of stack ends the process."""
-    depth = 0
+def _check_shape(origin: str, text: str) -> None:
+    """Before loading: libyaml's composer recurses in C, and aliases can multiply a small file."""
+    aliased, lengths = 0, dict[str | None, int]()
+    open_nodes: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            depth += 1
-            if depth > DEEPEST_NESTING:
+        position = aliased + (event.end_mark.index if event.end_mark else 0)
+        if isinstance(event, yaml.ScalarEvent):
+            lengths[event.anchor] = len(event.value)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, position))
+            if len(open_nodes) > DEEPEST_NESTING:
                 raise RecursionError
         elif isinstance(event, yaml.CollectionEndEvent):
-            depth -= 1
+            anchor, start = open_nodes.pop()
+            lengths[anchor] = position - start
+        elif isinstance(event, yaml.AliasEvent):
+            aliased += lengths.get(event.anchor, 0)
+            if aliased > MOST_ALIASED:
+                raise SwaplensError(f"{origin}: its aliases stand for over {size(MOST_ALIASED)}")
 
 
-def objects_in(origin: str, documents: Iterable[Any]) -> Iterator[Manifest]:
-    for count, (kind, body) in enumerate(_opened(documents, "")):
-        if count >= MOST_OBJECTS:  # Aliases can make a small file hold any number.
-            raise SwaplensError(f"{origin}: more than {MOST_OBJECTS:,} objects")
-        if kind:
-            yield Manifest(origin, kind, body)
-
-
-def _opened(items: Iterable[Any], implied_kind: str) -> Iterator[tuple[str, Any]]:
-    """Each item with its kind. The API server's lists name their items' kind only once."""
+def _objects(items: Iterable[Any], implied_kind: str = "") -> Iterator[tuple[str, Any]]:
+    """Each object with its kind. The API server's lists name their items' kind only once."""
     for item in items:
-        kind = item.get("kind", implied_kind) if isinstance(item, dict) else ""
-        kind = kind if isinstance(kind, str) else ""
-        yield kind, item
+        kind = item.get("kind", implied_kind) if isinstance(item, dict) else None
         if isinstance(item, list):
-            yield from _opened(item, implied_kind)
+            yield from _objects(item, implied_kind)
+        elif not isinstance(kind, str):
+            continue
         elif kind.endswith("List") and isinstance(item.get("items"), list):
-            yield from _opened(item["items"], kind.removesuffix("List"))
+            yield from _objects(item["items"], kind.removesuffix("List"))
+        elif kind:
+            yield kind, item

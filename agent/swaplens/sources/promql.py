@@ -10,6 +10,7 @@ from msgspec.structs import replace
 CONTAINER = "namespace, pod, container"
 NODE = "node, instance"
 LOOKBACK = 300  # How long Prometheus keeps a sample current.
+PEAK_MEMORY = 180  # The 2 min that a peak gauge remembers, and a scrape interval.
 DEMAND = "demand_peak_bytes"
 
 
@@ -91,9 +92,8 @@ class Scope(Struct, frozen=True):
         reach = startup + step
         earlier = each_container(f"last_over_time({demand}[{LOOKBACK}s] offset {reach}s)")
         restarted = f"resets({self.series('major_faults_total')}[{reach}s]) > 0"
-        if self.by_revision:  # A replaced pod may have left a gap.
-            info = self.series("info")
-            restarted += f" or ({info} unless {info} offset {reach}s)"
+        if self.by_revision:
+            restarted += f" or {self._new_revision(reach)}"
             step = self.fine_step
         running = f"{earlier} unless on ({CONTAINER}) ({restarted})"
         return self.over_steps("max", f"{recent} unless on ({CONTAINER}) ({running})", step)
@@ -113,27 +113,44 @@ class Scope(Struct, frozen=True):
         known = f"last_over_time({ceiling}[1h:{step}s])"
         return self.over_steps("max", f"{known} and {self.new_kills()}")
 
-    def on_gpus(self, function: str, per_gpu: str, step: int = 0) -> str:
-        """A value of each GPU while the container held it, folded over its GPUs and over time."""
-        held = f"max by ({CONTAINER}, gpu_uuid) ({self.series('gpu_memory_bytes')})"
-        joined = f"({held} >= bool 0) * on (gpu_uuid) group_left () ({per_gpu})"
-        return self.over_steps(function, f"{function} by ({CONTAINER}) ({joined})", step)
-
-    def gpu(self, metric: str) -> str:
-        return f"max by (gpu_uuid) ({self.other(f'gpu_memory_{metric}_bytes')})"
-
-    def gpu_usable(self) -> str:
-        return f"({self.gpu('total')} - {self.gpu('reserved')} or {self.gpu('total')})"
+    def gpu_total(self) -> str:
+        return self._on_gpus("min", self._gpu("total"))
 
     def gpu_free(self) -> str:
-        """At the 2 min peak, unless that may be the peak of a container that has since left."""
-        holders = self.other("container_gpu_memory_bytes")
-        left = f"last_over_time({holders}[3m]) unless {holders}"
-        newcomers = f"{holders} unless {holders} offset 3m"
-        peak = f"{self.gpu('peak')} unless on (gpu_uuid) (({left}) or ({newcomers}))"
-        return f"{self.gpu_usable()} - (({peak}) or {self.gpu('used')})"
+        """The least VRAM free. A GPU's peak may be a predecessor's, so it counts only later."""
+        step, held = self.coarse_step, self._held()
+        reach = step + PEAK_MEMORY
+        settled = f"{held} and {self._held(f' offset {reach}s')}"
+        if self.by_revision:
+            settled += f" unless on ({CONTAINER}) {self._new_revision(reach)}"
+        total = self._gpu("total")
+        usable = f"{total} - {self._gpu('reserved')} or {total}"
+        peak = f"max by (gpu_uuid) (max_over_time({self.other('gpu_memory_peak_bytes')}[{step}s]))"
+        taken = f"{_of_gpu(settled, peak)} or {_of_gpu(held, self._gpu('used'))}"
+        free = f"-({taken}) + on (gpu_uuid) group_left () ({usable})"
+        return self.over_steps("min", f"min by ({CONTAINER}) ({free})", step)
 
     def gpu_holders(self) -> str:
-        """Containers on each GPU. More than 1 GiB tied to none of them counts as one more."""
-        held = f"max by ({CONTAINER}, gpu_uuid) ({self.other('container_gpu_memory_bytes')})"
-        return f"count by (gpu_uuid) ({held} or {self.gpu('unattributed')} > 2^30)"
+        """Containers on the same GPU. Over 1 GiB that is tied to none counts as one more."""
+        everyone = f"max by ({CONTAINER}, gpu_uuid) ({self.other('container_gpu_memory_bytes')})"
+        holders = f"count by (gpu_uuid) ({everyone} or {self._gpu('unattributed')} > 2^30)"
+        return self._on_gpus("max", holders)
+
+    def _new_revision(self, within: int) -> str:
+        return f"({self.series('info')} unless {self.series('info')} offset {within}s)"
+
+    def _held(self, offset: str = "") -> str:
+        return f"max by ({CONTAINER}, gpu_uuid) ({self.series('gpu_memory_bytes')}{offset})"
+
+    def _gpu(self, metric: str) -> str:
+        return f"max by (gpu_uuid) ({self.other(f'gpu_memory_{metric}_bytes')})"
+
+    def _on_gpus(self, function: str, per_gpu: str) -> str:
+        """A value of each GPU while the container held it, folded over its GPUs and over time."""
+        folded = f"{function} by ({CONTAINER}) ({_of_gpu(self._held(), per_gpu)})"
+        return self.over_steps(function, folded, self.coarse_step)
+
+
+def _of_gpu(holders: str, per_gpu: str) -> str:
+    """Gives each holder of a GPU that GPU's value."""
+    return f"(({holders}) * 0 + on (gpu_uuid) group_left () ({per_gpu}))"

@@ -31,7 +31,6 @@ from swaplens.sources.pod_list import ApiPod, Metadata, to_pod
 
 Decoded = TypeVar("Decoded")
 
-MOST_CONTAINERS = 200_000
 LARGEST_QUANTITY = 2**63 - 1
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _SPELLINGS = {kind.lower(): kind for kind in KINDS}
@@ -54,15 +53,10 @@ def read_workloads(manifests: Iterable[Manifest], namespace: str = "default") ->
     """The workloads in order. The newest of an absent owner's pods stands for that owner."""
     declared: list[_Found] = []
     pods: dict[WorkloadKey, _Found] = {}
-    containers = 0
     for manifest in manifests:
         if not (found := _decode(manifest, namespace)):
             continue
         key = found.workload.key
-        if key not in pods:
-            containers += len(found.workload.containers)
-        if containers > MOST_CONTAINERS:
-            raise SwaplensError(f"{manifest.origin}: more than {MOST_CONTAINERS:,} containers")
         if manifest.kind == key.kind:
             declared.append(found)
         elif found.created >= pods.get(key, found).created:

@@ -42,8 +42,12 @@ def test_a_steady_container_gets_30_percent():
 
 def test_a_burst_takes_half_of_the_entitlement():
     advice = sized(1000, 1500)  # The request earns 250.
-    assert (mebibytes(advice), advice.instead) == ((1000, 1400), None)  # 1650 less 250.
+    assert (mebibytes(advice), advice.instead) == ((1000, 1375), None)
     assert mebibytes(sized(1000, 1900, Node(64 * GIB, 64 * GIB))) == (1000, 1400)
+
+
+def test_without_swap_the_limit_holds_the_peak():
+    assert mebibytes(sized(1000, 2000, Node(64 * GIB, 0))) == (1000, 2100)
 
 
 def test_a_large_burst_raises_the_limit_or_the_node_swap():

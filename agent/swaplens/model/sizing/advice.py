@@ -27,7 +27,7 @@ LEAST_REQUEST = 16 * MIB
 USUAL_LIMIT_RATIO = 1.5  # The top of the band that starts at LEAST_LIMIT_RATIO.
 ALERT_RATIO = 0.5  # SwaplensSwapEntitlementHigh fires above this share of the entitlement.
 AFTER_KILL = 1.5
-CEILING_MARGIN = 1.1
+CEILING_MARGIN = 1.05
 IN_RAM_MARGIN = 1.2
 TOO_SHORT_TO_LOWER = 3600
 
@@ -83,7 +83,7 @@ def advise(
         request = whole_mebibytes(max(steady, LEAST_REQUEST))
         floors += _profile_floors(policy.profile, request, peak, usage)
         advice = _with_swap(workload, node, request, peak, max(floors))
-    return replace(advice, notes=_notes(workload, container, advice, node))
+    return replace(advice, notes=_notes(workload, container, usage, advice, node))
 
 
 def _with_swap(workload: Workload, node: Node, request: int, peak: int, floor: _Floor) -> Advice:
@@ -96,7 +96,7 @@ def _with_swap(workload: Workload, node: Node, request: int, peak: int, floor: _
     floor = max(
         floor,
         _Floor(peak - earned * ALERT_RATIO, "the peak less half of the entitlement"),
-        _Floor(peak * CEILING_MARGIN - earned, "the peak plus 10%, less any entitlement"),
+        _Floor(peak * CEILING_MARGIN - earned, "the peak plus 5%, less any entitlement"),
     )
     instead = None
     if floor.bytes > usual and workload.qos == "Burstable" and not workload.critical:
@@ -141,8 +141,12 @@ def _profile_floors(profile: Profile, request: int, peak: int, usage: Usage) -> 
     return floors
 
 
-def _notes(workload: Workload, container: Container, advice: Advice, node: Node) -> tuple[str, ...]:
+def _notes(
+    workload: Workload, container: Container, usage: Usage, advice: Advice, node: Node
+) -> tuple[str, ...]:
     notes, memory = [], advice.memory
+    if usage.kills.count:
+        notes.append(f"After the kill, the peak is taken to be {size(advice.planned_peak_bytes)}.")
     if instead := advice.instead:
         behavior = "" if node.kubelet_swaps else " and LimitedSwap on the kubelet"
         notes.append(

@@ -14,7 +14,7 @@ NO_HISTORY = Finding(
     "no_history",
     "info",
     "Prometheus has no samples of this container in the window, so there is no advice.",
-    "Check --namespace and --window, and that an agent is scraped on its node.",
+    "Check --namespace and --window. If it dies as it starts, add --cluster or -f.",
 )
 
 
@@ -38,7 +38,7 @@ def check_usage(usage: Usage, limit: int | None, earned: int) -> Iterator[Findin
 def _killed(kills: Kills) -> Finding:
     times = "once" if kills.count == 1 else f"{kills.count} times"
     cause = ""
-    fix = "Apply the advice, which plans for 50% more, and run advise again after the next burst."
+    fix = "Plan for 50% more, as the advice does, and run advise again after the next burst."
     if kills.by_node:
         cause = " when the node ran out of memory"
         fix = "Apply the advice, and size the other pods of that node too."
