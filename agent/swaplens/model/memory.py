@@ -1,0 +1,181 @@
+"""From readings to the figures of containers, pods, units and the node."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import structs
+
+from swaplens.model.entitlement import NoSwapReason
+from swaplens.model.layout import is_within
+from swaplens.model.members import Member, Members, expected_entitlement
+from swaplens.model.readings import Events, Reading
+from swaplens.model.recorder import Track
+from swaplens.model.snapshot import ContainerMemory, Memory, NodeMemory, PodMemory, UnitMemory
+
+_UNREAD = Reading()
+_NO_EVENTS = Events(0)
+
+
+def derive_memory(
+    members: Members,
+    containers: Sequence[Member],
+    tracks: Mapping[str, Track],
+    readings: Mapping[str, Reading],
+    events: Mapping[str, Events],
+    node: NodeMemory,
+    page_size: int,
+) -> Memory:
+    """`tracks` has the containers' readings, and `readings` those of every other cgroup."""
+    node_room = math.inf if node.available is None else node.available
+    rooms = [(f"{root}/", _room(readings.get(root, _UNREAD))) for root in members.pod_roots]
+    rows = []
+    for member in containers:
+        pod = readings.get(member.pod_path or "", _UNREAD)
+        room = min(node_room, _room(pod))
+        for root, root_room in rooms:
+            if root_room < room and member.path.startswith(root):
+                room = root_room
+        track = tracks[member.path]
+        reason = _why_no_swap(member, node, page_size) if track.reading.swap_limit == 0 else None
+        high_events = events.get(member.path, _NO_EVENTS).high
+        rows.append(_container(member, track, pod.limit, room, node.swap_free, reason, high_events))
+
+    pods = _pods(members, readings, events)
+    units = _units(members, readings)
+    if pods or units:
+        units.append(_remainder(node, [*pods, *units]))
+    limits = [row.swap_limit for row in rows if row.swap_limit is not None]
+    node = structs.replace(
+        node,
+        swap_entitled=int(sum(filter(math.isfinite, limits))) if limits else None,
+        unnamed_pods=members.unnamed_pods,
+    )
+    return Memory(node, tuple(rows), tuple(pods), tuple(units))
+
+
+def _room(reading: Reading) -> float:
+    if reading.limit is None or reading.usage is None:
+        return math.inf
+    return reading.limit - reading.usage
+
+
+def _container(
+    member: Member,
+    track: Track,
+    pod_limit: float | None,
+    outer_room: float,
+    node_swap_free: int | None,
+    swap_disabled: NoSwapReason | None,
+    high_events: int | None,
+) -> ContainerMemory:
+    reading = track.reading
+    stat, usage, limit = reading.stat, reading.usage, reading.limit
+    if limit is not None and pod_limit is not None and pod_limit < limit:
+        limit = pod_limit
+    working_set = None
+    if usage is not None and stat.inactive_file is not None:
+        working_set = max(usage - stat.inactive_file, 0)
+    rates = track.rates()
+    return ContainerMemory(
+        key=member.key,
+        working_set=working_set,
+        demand_peak=track.demand_peak(),
+        anon=stat.anon,
+        file=stat.file,
+        shmem=stat.shmem,
+        limit=limit,
+        swap_peak=reading.swap_peak,
+        swap_limit=reading.swap_limit,
+        swap_disabled=swap_disabled,
+        headroom=_headroom(reading, outer_room, node_swap_free),
+        growth=rates.growth,
+        swap_in=stat.swap_in,
+        swap_out=stat.swap_out,
+        thrash=rates.thrash,
+        stall_some=reading.stall_some,
+        stall_full=reading.stall_full,
+        stall_ratio=rates.stall,
+        major_faults=stat.major_faults,
+        file_refault=stat.file_refault,
+        high_events=high_events,
+        swap_max_events=reading.swap_max_events,
+        swap_fail_events=reading.swap_fail_events,
+    )
+
+
+def _headroom(reading: Reading, outer_room: float, node_swap_free: int | None) -> int | None:
+    stat = reading.stat
+    if reading.usage is None or reading.limit is None or stat.file is None or stat.shmem is None:
+        return None
+    room = min(reading.limit - reading.usage, outer_room)
+    if room == math.inf:
+        return None
+    swap_room = 0.0
+    if node_swap_free and reading.swap_limit is not None and reading.swap is not None:
+        swap_room = min(reading.swap_limit - reading.swap, node_swap_free)
+    return int(max(room, 0) + max(stat.file - stat.shmem, 0) + max(swap_room, 0))
+
+
+def _why_no_swap(member: Member, node: NodeMemory, page_size: int) -> NoSwapReason:
+    expected = expected_entitlement(member.pod, member.spec, node, page_size)
+    return "unknown" if expected is None else expected.reason or "kubelet_no_swap"
+
+
+def _pods(
+    members: Members, readings: Mapping[str, Reading], events: Mapping[str, Events]
+) -> list[PodMemory]:
+    strays: dict[str, list[Reading]] = {}
+    for cgroup in members.strays:
+        strays.setdefault(cgroup.pod_uid, []).append(readings.get(cgroup.path, _UNREAD))
+    rows = []
+    for pod in members.pods:
+        path = members.pod_paths.get(pod.uid)
+        own = readings.get(path, _UNREAD) if path else _UNREAD
+        counts = events.get(path, _NO_EVENTS) if path else _NO_EVENTS
+        usage, swap = own.usage, own.swap
+        if parts := strays.get(pod.uid):
+            usage, swap = _sum(p.usage for p in parts), _sum(p.swap for p in parts)
+            counts = _NO_EVENTS  # The pod's cgroup is empty and counts nothing.
+        key = (pod.namespace, pod.name)
+        rows.append(PodMemory(key, usage, own.limit, swap, counts.max, counts.oom))
+    return rows
+
+
+def _units(members: Members, readings: Mapping[str, Reading]) -> list[UnitMemory]:
+    rows = []
+    for cgroup in members.units:
+        own = readings.get(cgroup.path, _UNREAD)
+        held = [
+            readings.get(c.path, _UNREAD) for c in members.strays if is_within(c.path, cgroup.path)
+        ]
+        rows.append(
+            UnitMemory(
+                key=(cgroup.unit,),
+                usage=_less(own.usage, (part.usage for part in held)),
+                swap=_less(own.swap, (part.swap for part in held)),
+                limit=own.limit,
+                swap_limit=own.swap_limit,
+                # The counter keeps the share of containers that are gone, so it cannot be split.
+                swap_in=None if held else own.stat.swap_in,
+            )
+        )
+    return rows
+
+
+def _remainder(node: NodeMemory, rows: Sequence[PodMemory | UnitMemory]) -> UnitMemory:
+    """What closes the node's ledger: the kernel, unnamed pods and charges of removed cgroups."""
+    usage = swap = None
+    if node.free is not None:
+        usage = _less(node.total, (node.free, node.hugepages, *(row.usage for row in rows)))
+    if node.swap_free is not None:
+        swap = _less(node.swap_total, (node.swap_free, *(row.swap for row in rows)))
+    return UnitMemory(("other",), usage, swap)
+
+
+def _sum(parts: Iterable[int | None]) -> int | None:
+    known = [part for part in parts if part is not None]
+    return sum(known) if known else None
+
+
+def _less(whole: int | None, parts: Iterable[int | None]) -> int | None:
+    return None if whole is None else max(whole - sum(filter(None, parts)), 0)

@@ -1,0 +1,111 @@
+"""The record of one OOM kill that users read and keep."""
+
+import math
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from swaplens.model.oom.report import Victim
+from swaplens.model.snapshot import Boundary, SwapVerdict
+
+FORMAT = 1
+
+Limit = int | Literal["max"] | None
+Witness = Literal["kernel_log", "counters", "pod_status"]
+
+
+def to_limit(value: float | None) -> Limit:
+    """JSON has no infinity."""
+    return None if value is None else "max" if math.isinf(value) else int(value)
+
+
+def from_limit(limit: Limit) -> float | None:
+    return math.inf if limit == "max" else limit
+
+
+class MakeUp(Struct, frozen=True):
+    anon_bytes: int | None
+    file_bytes: int | None
+    shmem_bytes: int | None
+    kernel_bytes: int | None
+    unevictable_bytes: int | None
+
+
+class History(Struct, frozen=True):
+    """Times are seconds from the kill, so none is above 0."""
+
+    seconds: tuple[float, ...]
+    usage_bytes: tuple[int | None, ...]
+    swap_bytes: tuple[int | None, ...]
+    counter_seconds: tuple[float, ...]
+    swap_in_bytes_total: tuple[int | None, ...]
+    stall_seconds_total: tuple[float | None, ...]
+
+
+class GpuUse(Struct, frozen=True):
+    """The last reading before the kill."""
+
+    gpu_uuid: str
+    memory_bytes: int
+    utilization_ratio: float | None
+
+
+class Incident(Struct, frozen=True, tag_field="kind", tag="oom_incident"):
+    id: str
+    format: int = FORMAT
+    time: datetime | None = None
+    node: str | None = None
+    namespace: str | None = None
+    pod: str | None = None
+    container: str | None = None
+    unit: str | None = None
+    boundary: Boundary = "unknown"
+    swap: SwapVerdict = "unknown"
+    advice: str = ""
+    approximate: bool = False
+    witnesses: tuple[Witness, ...] = ()
+    workload_kind: str | None = None
+    workload: str | None = None
+    qos: str | None = None
+    pod_uid: str | None = None
+    container_id: str | None = None
+    victim: Victim | None = None
+    processes: int | None = None
+    request_bytes: int | None = None
+    limit_bytes: Limit = None
+    entitlement_bytes: Limit = None
+    swap_used_bytes: int | None = None
+    memory: MakeUp | None = None
+    gpus: tuple[GpuUse, ...] = ()
+    history: History | None = None
+
+    @property
+    def subject(self) -> str:
+        """The finest thing known to have held the victim."""
+        if self.pod:
+            return "/".join(filter(None, (self.namespace, self.pod, self.container)))
+        return f"pod {self.pod_uid}" if self.pod_uid else self.unit or "the node"
+
+    @property
+    def findings(self) -> tuple[object, ...]:
+        """What is worth telling again when it changes."""
+        return (
+            self.subject,
+            self.workload,
+            self.boundary,
+            self.swap,
+            self.time is None,
+            self.victim,
+        )
+
+    def filled_from(self, earlier: "Incident") -> "Incident":
+        """Keep what an earlier version knew and this one does not."""
+        if earlier.pod_uid not in (None, self.pod_uid):
+            return self
+        known = {
+            name: getattr(earlier, name)
+            for name in self.__struct_fields__
+            if name != "unit" and getattr(self, name) in (None, (), "unknown")
+        }
+        return structs.replace(self, **known)

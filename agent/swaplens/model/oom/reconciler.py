@@ -1,0 +1,270 @@
+"""Reconciles cgroup counters, the kernel log and pod statuses into one list of kills.
+
+What a counter shows beyond the ledger's bookings is a kill not yet known. Any new evidence first
+looks for a known kill that it could describe, so that nothing counts twice.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from swaplens.model.layout import is_within, lineage, parent
+from swaplens.model.oom.counters import FRESH_SECONDS, LAG_SECONDS, Counters
+from swaplens.model.oom.ledger import NOTHING, Count, Kill, Ledger
+from swaplens.model.oom.report import Report
+from swaplens.model.readings import Events
+
+MAX_KILLS_AT_ONCE = 100  # From one counter. Older ones make one lump that is only counted.
+_SINGLE = Count(1)
+_GROUP_SECONDS = 1.0  # For all of a group kill to show in the counters.
+_EXIT_SECONDS = 300.0  # For a killed container to end.
+_SANDBOX_EXIT_SECONDS = 30.0
+
+
+class Ended(NamedTuple):
+    """A container whose status says OOMKilled."""
+
+    container_id: str
+    path: str
+    time: float | None
+
+
+class Reconciler:
+    """Takes looks at the evidence, some 0.2 s apart.
+
+    A look must read the log first and then the counters from the root down. That way a counter
+    never lags the log, and a parent never shows a kill that its living child does not.
+    """
+
+    def __init__(self, ledger: Ledger, boot_time: float | None = None) -> None:
+        self.ledger = ledger
+        self._boot_time = boot_time
+        self._counters = Counters(ledger.bookings)
+        self._now = 0.0
+        self._waiting: dict[str, Count] = {}  # Unbooked at the last look: maybe half a group kill.
+        self._nameless: list[Report] = []  # Rate-limited, so without a cgroup.
+        self._changed: dict[str, Kill] = {}
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._waiting
+
+    def look(
+        self,
+        now: float,
+        reports: Iterable[Report],
+        events: Mapping[str, Events],
+        ended: Iterable[Ended] = (),
+        is_named: Callable[[str], bool] = lambda path: True,
+    ) -> list[Kill]:
+        """Return the kills that are new or better known. `events` lists parents first."""
+        self._now, self._changed = now, {}
+        self._counters.follow(now, events, self.is_settled)
+        for report in reports:
+            self._add_report(report)
+        self._add_uncounted_nameless()
+        self._add_unbooked()
+        for container in ended:
+            self._add_ended(container, is_named)
+        self.ledger.trim()
+        return list(self._changed.values())
+
+    def _book(self, kill: Kill, path: str, count: Count) -> None:
+        self.ledger.book(kill, path, count)
+        self._changed[kill.id] = kill
+
+    def _age(self, kill: Kill) -> float:
+        """For how long a kill has been known, unless it was old when it was found."""
+        return float("inf") if kill.time is None else abs(self._now - kill.seen)
+
+    # The kernel log.
+
+    def _add_report(self, report: Report) -> None:
+        def is_same(other: Report | None) -> bool:
+            return other is not None and other.sequence == report.sequence
+
+        is_new = report.sequence > self.ledger.last_sequence or any(map(is_same, self._nameless))
+        self.ledger.last_sequence = max(self.ledger.last_sequence, report.sequence)
+        if is_new:
+            self._nameless = [other for other in self._nameless if not is_same(other)]
+            if report.path is None:
+                self._nameless.append(report)
+            else:
+                self._attach(report, self._kill_for(report))
+        for kill in () if is_new else self.ledger.kills:
+            if is_same(kill.report) and kill.booked != _booking(report):
+                self._attach(report, kill)
+
+    def _kill_for(self, report: Report) -> Kill:
+        """The known kill that the report describes, or else a new one."""
+        path = report.path
+
+        def fits(kill: Kill) -> bool:
+            if kill.report or kill.number > 1 or (path and kill.ended not in path):
+                return False
+            is_later = report.time is not None and report.time > kill.seen + FRESH_SECONDS
+            if is_later and self._age(kill) > LAG_SECONDS:
+                return False
+            if kill.booked == NOTHING:
+                return path is not None
+            is_under = path is None or is_within(path, kill.booked_at)
+            return is_under and not self._counters.has_room(kill.booked_at, report.counted)
+
+        def closeness(kill: Kill) -> tuple[bool, bool, int]:
+            is_exact = kill.path == path or bool(kill.ended)
+            return (is_exact, bool(kill.booked.groups) == report.as_group, len(kill.booked_at))
+
+        match = max(filter(fits, reversed(self.ledger.kills)), key=closeness, default=None)
+        return match or self.ledger.add(path or "", self._now, report.sequence)
+
+    def _attach(self, report: Report, kill: Kill) -> None:
+        if not kill.report and report.time is not None:
+            kill.time = report.time
+        kill.report, kill.approximate = report, False
+        kill.path = kill.path if report.path is None else report.path
+        self._book(kill, kill.booked_at if report.path is None else report.path, _booking(report))
+
+    def _add_uncounted_nameless(self) -> None:
+        """Counters place a kill that the log does not. One that they do not show is the node's."""
+        shown = [self._counters.unbooked(p).kills for p in self._counters.events if not parent(p)]
+        covered = max([0, *shown])
+        for report in self._nameless[covered:]:
+            self._attach(report, self._kill_for(report))
+        del self._nameless[covered:]
+
+    # The counters.
+
+    def _add_unbooked(self) -> None:
+        before, self._waiting = self._waiting, {}
+        below: dict[str, Count] = {}  # What waits further down is not the ancestor's.
+        singles: list[Kill] = []
+        for path in reversed([p for p, each in self._counters.events.items() if each.oom_kill]):
+            left = self._counters.unbooked(path).plus(below.get(path, NOTHING), -1)
+            left = Count(max(left.kills, 0), max(left.groups, 0))
+            if (steady := _steady_part(before.get(path, NOTHING), left)) != NOTHING:
+                singles += [k for k in self._add_counted(path, steady) if k.booked == _SINGLE]
+            if (waiting := left.plus(steady, -1)) != NOTHING:
+                self._waiting[path] = waiting
+                below |= {p: below.get(p, NOTHING).plus(waiting) for p in lineage(parent(path))}
+        if len(singles) == len(self._nameless) and len({kill.path for kill in singles}) == 1:
+            for kill, report in zip(singles, self._nameless, strict=True):
+                self._attach(report, kill)
+        if singles or self.is_settled:
+            self._nameless = []
+
+    def _add_counted(self, path: str, count: Count) -> list[Kill]:
+        """Book the fewest kills that explain `count`."""
+        if begun := self._begun(path, count):
+            self._book(begun, path, begun.booked.plus(count))
+            return []
+        number, is_exact = self._fewest(path, count)
+        share = Count(1, min(count.groups, 1))
+        apart = min(number, MAX_KILLS_AT_ONCE)
+        shares = [share] * apart
+        if number > apart:
+            lump = self.ledger.add(path, self._now)
+            lump.number = number - apart
+            self._book(lump, path, count.plus(share, -apart))
+        else:
+            shares[0] = count.plus(share, 1 - apart)
+        kills = []
+        for each in shares:
+            kill = self._known_otherwise(path, each)
+            kill = kill or self.ledger.add(self._counters.suspect(path), self._now)
+            kill.path = path if is_within(path, kill.path) else kill.path
+            kill.time = kill.time or self._counters.rose_at(path)
+            kill.approximate = not is_exact
+            self._book(kill, path, each)
+            kills.append(kill)
+        return [kill for kill in kills if not kill.report]
+
+    def _fewest(self, path: str, count: Count) -> tuple[int, bool]:
+        """The fewest kills that take that many processes, and whether there cannot be more."""
+        events = self._counters.events[path]
+        if count.groups:
+            came_at_once = count.groups == 1 and self._counters.rose_at(path) is not None
+            return count.groups, count.kills <= count.groups or came_at_once
+        knows_groups = events.oom_group_kill is not None or events.kills_as_group is False
+        if knows_groups or len(self._nameless) >= count.kills:
+            return count.kills, True
+        return 1, count.kills == 1 or bool(events.kills_as_group)
+
+    def _begun(self, path: str, count: Count) -> Kill | None:
+        """The group kill of which `count` is the rest."""
+        events = self._counters.events[path]
+        hides_groups = events.oom_group_kill is None and events.kills_as_group is not False
+        for kill in reversed(self.ledger.kills):
+            if kill.report or kill.booked == NOTHING or self._age(kill) > _GROUP_SECONDS:
+                continue
+            is_one_group = hides_groups or kill.booked.groups + count.groups == 1
+            if is_one_group and self._counters.nearest(kill.booked_at) == path:
+                return kill
+        return None
+
+    def _known_otherwise(self, path: str, share: Count) -> Kill | None:
+        """A kill known from a status, or booked further up before this cgroup could be read."""
+        is_fresh = self._counters.rose_at(path) is not None
+        for kill in self.ledger.kills:
+            if kill.booked == NOTHING:
+                is_there = is_within(kill.path, path) or kill.ended in path
+                if is_there and is_fresh and self._age(kill) < LAG_SECONDS:
+                    return kill
+            elif (
+                kill.number == 1
+                and not kill.is_placed_by_log
+                and is_within(parent(path), kill.booked_at)
+                and kill.booked_at != path
+                and not self._counters.has_room(kill.booked_at, share.kills)
+            ):
+                return kill
+        return None
+
+    # Pod statuses.
+
+    def _add_ended(self, container: Ended, is_named: Callable[[str], bool]) -> None:
+        container_id, path, time = container
+        kill = next((k for k in reversed(self.ledger.kills) if container_id in k.path), None)
+        if kill is None and not self.ledger.has_counted(container_id):
+            if any(is_within(path, other) or container_id in other for other in self._waiting):
+                return  # The next look has the counters' view of it.
+            kill = self._unplaced(container, is_named) or self.ledger.add(path, self._now)
+            kill.path = path
+        if kill and not kill.ended:
+            kill.ended, kill.time = container_id, kill.time or time
+            self._changed[kill.id] = kill
+        self.ledger.mark_counted(container_id)
+
+    def _unplaced(self, container: Ended, is_named: Callable[[str], bool]) -> Kill | None:
+        """The kill, counted above the container or in its pod's sandbox, that best fits its end."""
+        _, path, time = container
+        if time is not None and self._boot_time is not None and time < self._boot_time:
+            return None
+
+        def distance(kill: Kill) -> float:
+            return _EXIT_SECONDS if kill.time is None or time is None else abs(time - kill.time)
+
+        def fits(kill: Kill) -> bool:
+            if kill.ended or kill.number > 1 or (time or 0) > kill.seen + _EXIT_SECONDS:
+                return False
+            if parent(kill.path) == parent(path) and not is_named(kill.path):
+                return distance(kill) <= _SANDBOX_EXIT_SECONDS
+            is_above = is_within(path, kill.path) and not kill.is_placed_by_log
+            return is_above and distance(kill) <= _EXIT_SECONDS
+
+        return min(
+            filter(fits, reversed(self.ledger.kills)),
+            key=lambda kill: (distance(kill), -len(kill.path), not kill.booked.groups),
+            default=None,
+        )
+
+
+def _booking(report: Report) -> Count:
+    return Count(report.counted, int(report.as_group))
+
+
+def _steady_part(before: Count, now: Count) -> Count:
+    """What two looks agree on. A group kill shows first as a single one, and then grows."""
+    if now.groups and not before.groups:
+        return NOTHING
+    if 0 < now.groups <= before.groups:
+        return now
+    return Count(min(before.kills, now.kills), min(before.groups, now.groups))

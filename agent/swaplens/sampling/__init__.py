@@ -1,0 +1,1 @@
+"""The stateful parts of the sampler: what to read when, and what to remember."""

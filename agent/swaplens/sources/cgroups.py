@@ -1,0 +1,211 @@
+"""Reads the memory files of cgroups, one file across many cgroups at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from msgspec import structs
+
+from swaplens.health import Health
+from swaplens.model.readings import Events, Reading, Stat
+from swaplens.sources.cgroup_files import (
+    parse_count,
+    parse_keyed,
+    parse_limit,
+    parse_pressure,
+    parse_stat,
+)
+from swaplens.sources.cgroup_tree import MOUNT
+from swaplens.sources.host import Host
+
+Parsed = TypeVar("Parsed")
+
+_NUMBER_SIZE = 32
+_SHORT_FILE_SIZE = 400
+_STAT_SIZE = 8192
+_EVENT_KEYS = (b"oom_kill", b"oom_group_kill", b"oom", b"high", b"max")
+_parse_swap_events = partial(parse_keyed, keys=(b"max", b"fail"))
+
+
+def files(paths: Iterable[str], name: str) -> list[str]:
+    return [f"{MOUNT}{path}/{name}" for path in paths]
+
+
+class CgroupFiles:
+    def __init__(self, host: Host, health: Health) -> None:
+        self._host = host
+        self._health = health
+        self._parse_stat = partial(parse_stat, page_size=host.page_size)
+        self._event_texts: dict[str, bytes] = {}
+        self.events: dict[str, Events] = {}
+
+    def problem(self) -> str | None:
+        """Why this node has no cgroup v2 memory files, if it has none."""
+        if (controllers := self._once("", "cgroup.controllers", bytes.split)) is None:
+            if self._host.stamp(f"{MOUNT}/memory"):
+                return "the node uses cgroup v1, so containers, pods and units have no figures"
+            return None if self._host.stamp(MOUNT) else f"there is no {MOUNT} in the host root"
+        if b"memory" not in controllers:
+            return "cgroup v2 has no memory controller, so containers have no figures"
+        return None
+
+    def counts(self, count_files: Sequence[str]) -> Sequence[int | None]:
+        """The fast pass: files of one number, as named by `files`."""
+        texts = self._host.read_held(count_files, _NUMBER_SIZE, self._unreadable)
+        try:
+            counts = list(map(int, texts))  # type: ignore[arg-type]  # None fails like bad text.
+            if not counts or (min(counts) >= 0 and max(counts) < 1 << 63):
+                return counts
+        except (TypeError, ValueError):
+            pass
+        return self._parse_each(count_files, texts, parse_count)
+
+    def totals(self, paths: Sequence[str]) -> list[Reading]:
+        """What pods need."""
+        refusals = self._column(paths, "memory.swap.events", _parse_swap_events)
+        return [
+            Reading(usage, swap, limit, swap_max_events=refused[0] if refused else None)
+            for usage, swap, limit, refused in zip(
+                *self._total_columns(paths), refusals, strict=True
+            )
+        ]
+
+    def units(self, paths: Sequence[str]) -> list[Reading]:
+        swap_limits = self._column(paths, "memory.swap.max", parse_limit)
+        return [
+            Reading(usage, swap, limit, swap_limit, stat=stat or Stat())
+            for usage, swap, limit, swap_limit, stat in zip(
+                *self._total_columns(paths), swap_limits, self._stats(paths), strict=True
+            )
+        ]
+
+    def containers(self, paths: Sequence[str]) -> list[Reading]:
+        rows = zip(
+            *self._total_columns(paths),
+            self._column(paths, "memory.swap.max", parse_limit),
+            self.counts(files(paths, "memory.swap.peak")),
+            self._column(paths, "memory.swap.events", _parse_swap_events),
+            self._stats(paths),
+            self._column(paths, "memory.pressure", parse_pressure),
+            strict=True,
+        )
+        readings = []
+        for path, row in zip(paths, rows, strict=True):
+            usage, swap, limit, swap_limit, swap_peak, refusals, stat, stall = row
+            if "/crio-" in path:  # crun puts the limits on a child.
+                child = f"{path}/container"
+                limit = _least(limit, self._once(child, "memory.max", parse_limit))
+                swap_limit = _least(swap_limit, self._once(child, "memory.swap.max", parse_limit))
+            at_max, failed = refusals or (None, None)
+            some, full = stall or (None, None)
+            readings.append(
+                Reading(
+                    usage,
+                    swap,
+                    limit,
+                    swap_limit,
+                    swap_peak,
+                    at_max,
+                    failed,
+                    stat or Stat(),
+                    some,
+                    full,
+                )
+            )
+        return readings
+
+    def swap_peak(self, path: str) -> int | None:
+        return self._once(path, "memory.swap.peak", parse_count)
+
+    def kills_as_group(self, path: str) -> bool:
+        return any(
+            self._once(p, "memory.oom.group", parse_count) for p in (path, f"{path}/container")
+        )
+
+    def read_events(self, paths: Sequence[str]) -> bool:
+        """Update `events` in this order, and say whether an OOM counter moved."""
+        moved = False
+        texts = self._host.read_held(
+            files(paths, "memory.events"), _SHORT_FILE_SIZE, self._unreadable
+        )
+        for path, text in zip(paths, texts, strict=True):
+            if text is None:
+                moved |= self.forget(path)
+            elif text != self._event_texts.get(path) and (new := self._events(path, text)):
+                old = self.events.get(path, Events(0, new.oom_group_kill, 0))
+                moved |= _oom_counts(new) != _oom_counts(old)
+                self._event_texts[path], self.events[path] = text, new
+        return moved
+
+    def forget(self, path: str) -> bool:
+        self._event_texts.pop(path, None)
+        return self.events.pop(path, None) is not None
+
+    def _events(self, path: str, text: bytes) -> Events | None:
+        """None for a file that is empty or cut short: that is no news, not a count of 0."""
+        parse = partial(parse_keyed, keys=_EVENT_KEYS)
+        (values,) = self._parse_each(files([path], "memory.events"), [text], parse)
+        kills, groups, ooms, high, at_max = values or [None] * len(_EVENT_KEYS)
+        old = self.events.get(path)
+        if kills is None or (old and old.oom_group_kill is not None and groups is None):
+            return None
+        if old and (old.oom_kill, old.oom_group_kill, old.oom) == (kills, groups, ooms):
+            return structs.replace(old, high=high, max=at_max)
+        own_oom: int | None = 0
+        if ooms:
+            local = self._once(path, "memory.events.local", partial(parse_keyed, keys=(b"oom",)))
+            own_oom = local[0] if local else None
+        return Events(kills, groups, ooms, own_oom, high, at_max)
+
+    def _total_columns(
+        self, paths: Sequence[str]
+    ) -> tuple[Sequence[int | None], Sequence[int | None], list[float | None]]:
+        return (
+            self.counts(files(paths, "memory.current")),
+            self.counts(files(paths, "memory.swap.current")),
+            self._column(paths, "memory.max", parse_limit),
+        )
+
+    def _stats(self, paths: Sequence[str]) -> list[Stat | None]:
+        return self._column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
+
+    def _column(
+        self,
+        paths: Sequence[str],
+        name: str,
+        parse: Callable[[bytes], Parsed],
+        size: int = _SHORT_FILE_SIZE,
+    ) -> list[Parsed | None]:
+        named = files(paths, name)
+        return self._parse_each(named, self._host.read_held(named, size, self._unreadable), parse)
+
+    def _once(self, path: str, name: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
+        named = files([path], name)
+        try:
+            return self._parse_each(named, [self._host.read(named[0])], parse)[0]
+        except OSError as error:
+            self._unreadable(named[0], error)
+            return None
+
+    def _parse_each(
+        self, named: Sequence[str], texts: Sequence[bytes | None], parse: Callable[[bytes], Parsed]
+    ) -> list[Parsed | None]:
+        values: list[Parsed | None] = []
+        for file, text in zip(named, texts, strict=True):
+            try:
+                values.append(None if text is None else parse(text))
+            except (ValueError, OverflowError):
+                values.append(None)
+                self._health.stumbled(f"{file} is malformed", file.rpartition("/")[2])
+        return values
+
+    def _unreadable(self, file: str, error: OSError) -> None:
+        self._health.stumbled(f"cannot read {file}: {error.strerror}", file.rpartition("/")[2])
+
+
+def _oom_counts(events: Events) -> tuple[int, int, int]:
+    return events.oom_kill, events.oom_group_kill or 0, events.oom or 0
+
+
+def _least(outer: float | None, inner: float | None) -> float | None:
+    return outer if inner is None else inner if outer is None else min(outer, inner)
