@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from swaplens.model.pods import Pod
 from swaplens.model.readings import Moment
-from swaplens.model.snapshot import Gpus, Snapshot
+from swaplens.model.snapshot import Snapshot
+from swaplens.sampling.gpu_tracker import GpuTracker
 from swaplens.sampling.kill_tracker import KillTracker, Saved, Update
 from swaplens.sampling.kill_watch import LOOK_SECONDS, KillWatch
 from swaplens.sampling.node_reader import NodeReader
+from swaplens.sources.gpu import GpuSource
 from swaplens.sources.host import Host
 from swaplens.sources.pods import PodSource
 
@@ -23,6 +25,7 @@ class Inputs(NamedTuple):
     node_name: str | None = None
     kernel_log: bool = True
     pod_logs: bool = True
+    gpu: GpuSource | None = None
 
 
 class Step(NamedTuple):
@@ -45,8 +48,9 @@ class Sampler:
     ) -> None:
         self.inputs = inputs
         self.reader = NodeReader(inputs.host, inputs.pods, inputs.pod_logs)
-        self._watch = KillWatch(self.reader, inputs.kernel_log)
-        self._tracker = KillTracker(self.reader, inputs.node_name, saved, lambda path, at: ())
+        self.gpu = GpuTracker(self.reader, inputs.gpu)
+        self._watch = KillWatch(self.reader, inputs.kernel_log, self.gpu.note_log)
+        self._tracker = KillTracker(self.reader, inputs.node_name, saved, self.gpu.before)
         self._on_update = on_update
         self._has_new_names = False
         self._pods: tuple[Pod, ...] = ()
@@ -69,13 +73,22 @@ class Sampler:
             now, changes, is_tick=is_tick, read_all=read_all, is_waiting=tracker.is_waiting
         )
         reader.read(now, is_tick=is_tick, has_new_members=has_new_members)
+        log_status = self._watch.log_health.status
+        has_log = log_status is not None and log_status.up
+        self.gpu.update(now, has_new_members=has_new_members, has_log=has_log)
         if evidence:
             if update := tracker.add(now, evidence, self._has_new_names):
                 self._on_update(update)
             self._has_new_names = False
 
         pod_health = self.inputs.pods.health if self.inputs.pods else None
-        healths = (reader.cgroup_health, reader.node_health, pod_health, self._watch.log_health)
+        healths = (
+            reader.cgroup_health,
+            reader.node_health,
+            pod_health,
+            self._watch.log_health,
+            self.gpu.health,
+        )
         snapshot = Snapshot(
             time=now.wall,
             pods=self._pods,
@@ -83,7 +96,7 @@ class Sampler:
             usage=reader.usage,
             swap=reader.swap,
             kills=tracker.kills,
-            gpus=Gpus(),
+            gpus=self.gpu.gpus,
             sources=tuple(health.status for health in healths if health and health.status),
         )
         return Published(snapshot, tracker.incidents, time.monotonic())

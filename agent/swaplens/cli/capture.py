@@ -43,8 +43,9 @@ def _seconds(text: str) -> float:
 def command(node: NodeFlags, duration: float, output: Path | None) -> None:
     """Record a node into one archive, for a bug report or a test.
 
-    It holds the memory files, the OOM part of the kernel log, and the names, requests and limits
-    of the pods. It holds no env, arguments or free-form annotations. Ctrl-C ends it early.
+    It holds the memory files, NVML's answers, the OOM and Xid lines of the kernel log, and the
+    names, requests and limits of the pods. It holds no env, arguments or free-form annotations.
+    Ctrl-C ends it early.
 
     \b
     Examples:
@@ -86,8 +87,8 @@ def _record(live: LiveNode, file: IO[bytes], duration: float) -> None:
         bool(inputs.pods),
         inputs.kernel_log,
     )
-    host = RecordingHost(inputs.host, inputs.pods)
-    sampler = Sampler(inputs._replace(host=host))
+    host = RecordingHost(inputs.host, inputs.pods, inputs.gpu)
+    sampler = Sampler(inputs._replace(host=host, gpu=host))
     # Read once here, so that a report also shows how the node is set up.
     sampler.reader.node_files.mounts()
     for path in ("proc/sys/kernel/osrelease", "proc/sys/vm/swappiness"):

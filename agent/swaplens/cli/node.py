@@ -15,6 +15,7 @@ import click
 from swaplens.cli.options import option
 from swaplens.errors import SwaplensError
 from swaplens.sampler import Inputs, Published, Sampler, live_steps
+from swaplens.sources.gpu import Nvml, Pace
 from swaplens.sources.kube import ApiError, KubeClient, in_cluster
 from swaplens.sources.live_host import LiveHost
 from swaplens.sources.pods import PodsFile, PodWatch
@@ -23,6 +24,8 @@ from swaplens.text import printable
 log = logging.getLogger("swaplens")
 
 FIRST_LIST_SECONDS = 5.0
+_FIRST_POLL_SECONDS = 2.0  # The agent starts without its GPUs after this.
+_ONLY_POLL = Pace(deadline=10.0)
 PATH = click.Path(path_type=Path, readable=False)
 
 _FLAGS = [
@@ -94,16 +97,23 @@ def open_node(flags: NodeFlags, follow: bool) -> Iterator[LiveNode]:
     stop = threading.Event()
     host = LiveHost(flags.host_root, follow)
     pods = _pod_source(flags)
+    nvml = Nvml(Pace() if follow else _ONLY_POLL) if flags.gpu else None
+    if nvml:
+        threading.Thread(target=nvml.run, name="nvml", daemon=True).start()
     if isinstance(pods, PodWatch):
         work = functools.partial(pods.run, stop) if follow else pods.list_once
         threading.Thread(target=work, daemon=True).start()
         if not pods.tried.wait(FIRST_LIST_SECONDS):
             pods.health.failed(f"{pods.client.host} has not answered yet")
-    inputs = Inputs(host, pods, flags.node_name, flags.kernel_log, flags.pod_logs)
+    inputs = Inputs(host, pods, flags.node_name, flags.kernel_log, flags.pod_logs, nvml)
     try:
+        if nvml:
+            nvml.tried.wait(_FIRST_POLL_SECONDS if follow else _ONLY_POLL.deadline + 1)
         yield LiveNode(inputs, host.wait, pods.client if isinstance(pods, PodWatch) else None)
     finally:
         stop.set()
+        if nvml:
+            nvml.stop()
 
 
 def _pod_source(flags: NodeFlags) -> PodsFile | PodWatch | None:

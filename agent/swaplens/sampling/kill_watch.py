@@ -1,7 +1,7 @@
 """Decides when to look for kills, and reads the evidence in the order that the model needs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from msgspec import structs
@@ -29,12 +29,16 @@ class Evidence(NamedTuple):
 
 
 class KillWatch:
-    def __init__(self, reader: NodeReader, kernel_log: bool) -> None:
+    def __init__(
+        self, reader: NodeReader, kernel_log: bool, on_message: Callable[[str], None] | None = None
+    ) -> None:
         self.log_health = Health("kernel_log")
         self._reader = reader
         self._log = None
         if kernel_log:
-            self._log = KernelLog(reader.host, self.log_health, reader.node_files.boot_time)
+            self._log = KernelLog(
+                reader.host, self.log_health, reader.node_files.boot_time, on_message
+            )
         self._reports: dict[int, Report] = {}
         self._reports_are_due = self._has_backlog = False
         self._wants_look = True

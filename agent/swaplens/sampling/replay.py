@@ -26,7 +26,13 @@ class Replay:
         self._host.show(first)
         pods = self._host if self.manifest.has_pods else None
         self.sampler = Sampler(
-            Inputs(self._host, pods, self.manifest.node_name, self.manifest.has_kernel_log)
+            Inputs(
+                self._host,
+                pods,
+                self.manifest.node_name,
+                self.manifest.has_kernel_log,
+                gpu=self._host,
+            )
         )
 
     def run(self) -> Iterator[Published]:

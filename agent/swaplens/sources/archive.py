@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from swaplens.errors import SwaplensError
+from swaplens.model.gpu import Answer
 from swaplens.sources.pod_list import ApiPod
 
 FORMAT = 1
@@ -49,6 +50,7 @@ class Frame(Struct, omit_defaults=True):
     log_error: str = ""
     pods: Sequence[ApiPod] | None = None
     pods_error: str = ""
+    nvml: Answer | None = None
 
 
 class ArchiveWriter:

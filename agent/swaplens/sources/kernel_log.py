@@ -35,10 +35,18 @@ def parse_records(lines: bytes) -> Iterator[Record]:
 
 
 class KernelLog:
-    def __init__(self, host: Host, health: Health, boot_time: Callable[[], int | None]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        health: Health,
+        boot_time: Callable[[], int | None],
+        on_message: Callable[[str], None] | None = None,
+    ) -> None:
+        """`on_message` gets each of the kernel's messages once."""
         self._host = host
         self._health = health
         self._boot_time = boot_time
+        self._on_message = on_message
         self._assembler = ReportAssembler(host.page_size)
         self._unfinished = b""
         self._last_sequence = -1
@@ -83,3 +91,5 @@ class KernelLog:
             if sequence > self._last_sequence:  # A log that is opened anew starts over.
                 self._last_sequence = sequence
                 self._assembler.add(sequence, uptime, text, continues)
+                if self._on_message:
+                    self._on_message(text)

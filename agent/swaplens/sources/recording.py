@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from swaplens.health import Health
+from swaplens.model.gpu import Answer
 from swaplens.model.readings import Moment
 from swaplens.sources.archive import Frame
+from swaplens.sources.gpu import GpuSource
+from swaplens.sources.gpu_host import parse_xid
 from swaplens.sources.host import Changes, Host, LogChunk
 from swaplens.sources.kernel_log import parse_records
 from swaplens.sources.oom_records import is_part_of_report
@@ -27,12 +30,13 @@ _KEPT_LINES = {
 class RecordingHost:
     """Passes everything through to a live host, and notes what differs from the last time."""
 
-    def __init__(self, host: Host, pods: PodSource | None) -> None:
+    def __init__(self, host: Host, pods: PodSource | None, gpu: GpuSource | None = None) -> None:
         self.page_size = host.page_size
         self.watch, self.arm, self.changes = host.watch, host.arm, host.changes
         self.forget = host.forget
         self._host = host
         self._pods = pods
+        self._gpu = gpu
         self._frame = Frame(0, 0)
         self._seen: dict[tuple[str, str], Any] = {}
         self._unfinished_record = b""
@@ -74,11 +78,23 @@ class RecordingHost:
             b"\n"
         )
         kept = (
-            r.raw for r in parse_records(lines + end) if r.continues or is_part_of_report(r.text)
+            r.raw
+            for r in parse_records(lines + end)
+            if r.continues or is_part_of_report(r.text) or parse_xid(r.text)
         )
         self._frame.log += b"".join(kept).decode(errors="replace")
         self._frame.log_is_device = chunk.is_device
         return chunk
+
+    def nvml_answer(self) -> Answer | None:
+        answer = self._gpu.nvml_answer() if self._gpu else None
+        if answer is not self._seen.get(("nvml", "")):
+            self._frame.nvml = self._seen["nvml", ""] = answer
+        return answer
+
+    def expect_gpu(self, is_expected: bool) -> None:
+        if self._gpu:
+            self._gpu.expect_gpu(is_expected)
 
     def _note_file(self, path: str, content: bytes | None) -> bytes | None:
         kept = content
@@ -94,7 +110,7 @@ class RecordingHost:
 
 
 class ReplayedHost:
-    """A host and a source of pods that show the frames they are given."""
+    """A host, with its pods and GPUs, that shows the frames it is given."""
 
     def __init__(self, page_size: int) -> None:
         self.page_size = page_size
@@ -110,6 +126,7 @@ class ReplayedHost:
         state.log += frame.log
         state.log_is_device, state.log_error = frame.log_is_device, frame.log_error
         state.pods = state.pods if frame.pods is None else frame.pods
+        state.nvml = frame.nvml or state.nvml
         if frame.pods_error:
             self.health.failed(frame.pods_error)
         else:
@@ -117,6 +134,12 @@ class ReplayedHost:
 
     def pods(self) -> Sequence[ApiPod]:
         return self._state.pods or ()
+
+    def nvml_answer(self) -> Answer | None:
+        return self._state.nvml
+
+    def expect_gpu(self, is_expected: bool) -> None:
+        """Nothing is tried again."""
 
     def read(self, path: str) -> bytes | None:
         text = self._state.files.get(path)
