@@ -48,7 +48,8 @@ def build(folder):
 
     def buildah(*arguments):
         environment = {**os.environ, "BUILDAH_ISOLATION": "chroot"}
-        subprocess.run([require("buildah"), *storage, *arguments], check=True, env=environment)
+        command = [require("buildah"), *storage, *arguments]
+        subprocess.run(command, check=True, env=environment, stdout=subprocess.DEVNULL)
 
     base, archive = folder / "base", folder / "image.tar"
     base.mkdir()

@@ -1,0 +1,141 @@
+"""Every query, against a real Prometheus that scrapes the agent on a simulated node."""
+
+import json
+import re
+import time
+from dataclasses import dataclass
+
+import pytest
+import urllib3
+import yaml
+
+from tests.dashboards.boards import JSON, annotations, panels, variables
+from tests.support.agent import serving
+from tests.support.fake_node import GIB, MIB, FakeNode
+from tests.support.metric_names import RULES_FILE
+from tests.support.nvml import StandIn, start_process
+from tests.support.programs import eventually, free_port, require, running
+
+BUILT_IN = {"__rate_interval": "1m", "__range_s": "3600", "__range": "1h"}
+
+
+@dataclass
+class Grafana:
+    """Asks Prometheus as Grafana would, with each variable at its first value or at All."""
+
+    url: str
+    killed: float = 0
+
+    def get(self, path, **fields):
+        retries = urllib3.Retry(100, status_forcelist=[503], backoff_factor=0.05, backoff_max=0.3)
+        answer = urllib3.request("GET", f"{self.url}/api/v1/{path}", fields=fields, retries=retries)
+        assert answer.status == 200, answer.data
+        return answer.json()["data"]
+
+    def choices(self, name):
+        chosen = dict(BUILT_IN)
+        for variable in variables(name):
+            series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+            found = self.get(f"label/{label}/values", **{"match[]": fill(series, chosen)})
+            assert found or label == "cluster", variable["query"]
+            everything = variable.get("allValue", f"({'|'.join(found)})")
+            chosen[label] = everything if variable["includeAll"] else "".join(found[:1])
+        return chosen
+
+    def ask(self, name, promql):
+        rows = self.get("query", query=fill(promql, self.choices(name)))["result"]
+        return [(row["metric"], float(row["value"][1])) for row in rows]
+
+    def shown(self, name, title):
+        """What a panel draws, by legend."""
+        (panel,) = (panel for panel in panels(name) if panel["title"] == title)
+        return {
+            legend(target.get("legendFormat", ""), labels): value
+            for target in panel["targets"]
+            for labels, value in self.ask(name, target["expr"])
+        }
+
+
+def fill(promql, chosen):
+    return re.sub(r"\$(\w+)", lambda match: chosen[match[1]], promql)
+
+
+def legend(template, labels):
+    return re.sub(r"\{\{(\w+)}}", lambda match: labels[match[1]], template)
+
+
+@pytest.fixture(scope="module", params=[("prometheus", {}), ("prometheus3", {"cluster": "eu"})])
+def grafana(request, tmp_path_factory):
+    program, cluster = request.param
+    folder = tmp_path_factory.mktemp("dashboards")
+    node, nvml = FakeNode(folder / "root"), StandIn(folder / "nvml")
+    sizes = {"request": 4 * GIB, "limit": 8 * GIB}
+    vllm = node.add_pod("vllm-0", "ml", server=sizes | {"gpus": 1}, proxy={"limit": GIB})
+    victim = node.add_pod("batch-0", "ml", server=sizes)["server"]
+    server = vllm["server"].cgroup
+    server.set(usage=6 * GIB, anon=6 * GIB, swap=768 * MIB)
+    vllm.cgroup.set(usage=6 * GIB, swap=768 * MIB)
+    node.set_memory(swap_free=12 * GIB, hugepages=GIB)
+    nvml.add_gpu(utilization=80).run(start_process(vllm["server"]), 60 * GIB)
+
+    rules = yaml.safe_load(RULES_FILE.read_text())
+    (folder / "rules.json").write_text(
+        json.dumps({"groups": [group | {"interval": "1s"} for group in rules["groups"]]})
+    )
+    with serving(folder / "agent", *node.flags, env=nvml.env) as agent:
+        target = {"targets": [agent.url.partition("//")[2]], "labels": {"node": "n1", **cluster}}
+        job = {"job_name": "swaplens", "scrape_interval": "500ms", "static_configs": [target]}
+        config = {"rule_files": ["rules.json"], "scrape_configs": [job]}
+        (folder / "config.json").write_text(json.dumps(config))
+        address = f"127.0.0.1:{free_port()}"
+        flags = ["--config.file=config.json", "--storage.tsdb.path=data"]
+        with running([require(program), *flags, f"--web.listen-address={address}"], cwd=folder):
+            asking = Grafana(f"http://{address}")
+            eventually(lambda: asking.get("query", query="swaplens_gpu_info")["result"], 60)
+
+            server.set(pswpin=1 << 16, workingset_refault_file=100, stall=(10**6, 10**5))
+            node.units["kubelet.service"].set(pswpin=100)
+            node.set_vmstat(pswpin=1 << 16)
+            asking.killed = time.time()
+            victim.kill(at=asking.killed, swap=GIB)
+            yield asking
+
+
+@pytest.mark.parametrize("name", JSON)
+def test_each_query_has_data_with_the_labels_that_its_panel_shows(grafana, name):
+    for panel in panels(name):
+        for target in panel["targets"]:
+            rows = eventually(lambda expr=target["expr"]: grafana.ask(name, expr), interval=0.2)
+            if panel["type"] == "table":
+                columns = set(panel["transformations"][0]["options"]["include"]["names"])
+                assert columns - {"Value", "unit"} <= rows[0][0].keys(), panel["title"]
+            else:
+                legends = {legend(target.get("legendFormat", ""), labels) for labels, _ in rows}
+                assert len(legends) == len(rows), panel["title"]
+
+
+@pytest.mark.parametrize("name", ["node", "workload"])
+def test_a_kill_is_marked_at_its_own_time(grafana, name):
+    (marks,) = annotations(name)
+    ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, marks["expr"]))
+    assert labels["pod"] == "batch-0"
+    assert milliseconds / 1000 == pytest.approx(grafana.killed, abs=2)
+
+
+def test_the_figures_are_the_nodes(grafana):
+    ledger = grafana.shown("node", "RAM ledger")
+    assert sum(ledger[part] for part in ("pods", "system", "huge pages", "free")) == 64 * GIB
+    assert ledger["total"] == 64 * GIB
+    swap = grafana.shown("workload", "Swap")
+    assert (swap["vllm-0 server"], swap["vllm-0 server entitlement"]) == (768 * MIB, GIB)
+    assert sorted(grafana.shown("workload", "VRAM").values()) == [60 * GIB, 80 * GIB]
+    eventually(lambda: grafana.shown("cluster", "OOM kills, last hour") == {"": 1})
+    assert grafana.shown("cluster", "Swap in use") == {"": 0.25}
+
+
+def test_no_rule_fails_on_the_agents_series(grafana):
+    def rules():
+        return [rule for group in grafana.get("rules")["groups"] for rule in group["rules"]]
+
+    eventually(lambda: any(rule.get("state") == "firing" for rule in rules()))
+    eventually(lambda: {rule["health"] for rule in rules()} == {"ok"})
