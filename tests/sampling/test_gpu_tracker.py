@@ -1,14 +1,13 @@
 """From the stand-in library, through the real binding and the child, to the metrics page."""
 
 import logging
-import shutil
 
 import pytest
 
 from tests.support import nvml as codes
 from tests.support.agent import Stepper
 from tests.support.fake_node import GIB, MIB, FakeNode, write
-from tests.support.nvml import StandIn, start_process
+from tests.support.nvml import StandIn, start_process, without_own_nvml
 
 HELD = "container_gpu_memory_bytes"
 REST = "gpu_memory_unattributed_bytes"
@@ -336,13 +335,11 @@ def test_an_incident_leaves_out_a_reading_from_long_ago(node, nvml):
     assert agent.tick(2).incidents[0]["gpus"] == []
 
 
+@without_own_nvml
 class TestWithoutTheLibrary:
     @pytest.fixture
     def nvml(self, tmp_path):
-        nvml = StandIn(tmp_path / "nvml", installed=False)
-        if shutil.which("nvidia-smi"):
-            pytest.skip("this machine's own NVML would load")
-        return nvml
+        return StandIn(tmp_path / "nvml", installed=False)
 
     @pytest.mark.parametrize(
         ("vendor", "kind", "up"),

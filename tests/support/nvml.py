@@ -11,6 +11,7 @@ A sampler in the test's own process takes `Stepper(node, gpu=nvml)`, and sees a 
 
 import functools
 import os
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -18,6 +19,8 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
+
+import pytest
 
 from swaplens.sources.gpu import Nvml, Pace
 from tests.support.fake_node import GIB, MIB, write
@@ -27,6 +30,17 @@ NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, NO_FUNCTION, LOST, UNKNOWN = 3,
 HANG, CRASH = -1, -2
 NO_FIGURE = 2**64 - 1  # As a process's size.
 LIBRARY = "libnvidia-ml.so.1"
+
+without_own_nvml = pytest.mark.skipif(
+    bool(shutil.which("nvidia-smi")), reason="this machine's own NVML would load"
+)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
 
 
 @functools.cache
