@@ -125,6 +125,7 @@ def test_compute_instances_share_one_remainder(node, nvml):
     left, right = parent.add_mig(1), parent.add_mig(1)
     serve(node, "a", left, 2 * GIB)
     serve(node, "b", right, 3 * GIB)
+    right.set(processes=left.processes | right.processes)  # One PID is listed on both.
     for device in (left, right):
         device.set(used=5 * GIB + 20 * MIB)
     scrape = Stepper(node, gpu=nvml).scrape
