@@ -10,7 +10,8 @@ from isal import igzip
 
 from swaplens.export.exposition import CONTENT_TYPE, Exposition
 from swaplens.export.server import Answer
-from swaplens.model.snapshot import Status
+from swaplens.model.snapshot import Snapshot, Status
+from swaplens.model.top import top_of
 from swaplens.sampler import Published
 
 STALE_SECONDS = 10.0
@@ -18,15 +19,18 @@ _JSON = "application/json"
 
 
 class Endpoints:
-    def __init__(self) -> None:
+    def __init__(self, node_name: str | None = None, is_recording: bool = False) -> None:
         self.published: Published | None = None
         self.sinks: Callable[[], tuple[Status, ...]] = tuple
+        self._node_name = node_name
+        self._is_recording = is_recording
         self._started = time.monotonic()
         self._exposition = Exposition()
         self._pages: dict[str, tuple[str, Callable[[Published], bytes]]] = {
             "/metrics": (CONTENT_TYPE, self._metrics),
             "/api/v1/oom": (_JSON, lambda published: b"[%b]" % b",".join(published.incidents)),
             "/api/v1/pods": (_JSON, lambda published: msgspec.json.encode(published.snapshot.pods)),
+            "/api/v1/top": (_JSON, self._top),
         }
         # However many clients ask, a page is made once for each snapshot.
         self._rendering = threading.Lock()
@@ -62,5 +66,11 @@ class Endpoints:
         return Answer(body, content_type, is_gzipped=takes_gzip)
 
     def _metrics(self, published: Published) -> bytes:
-        snapshot = msgspec.structs.replace(published.snapshot, sinks=self.sinks())
-        return self._exposition.render(snapshot)
+        return self._exposition.render(self._with_sinks(published))
+
+    def _top(self, published: Published) -> bytes:
+        snapshot = self._with_sinks(published)
+        return msgspec.json.encode(top_of(snapshot, self._node_name, self._is_recording))
+
+    def _with_sinks(self, published: Published) -> Snapshot:
+        return msgspec.structs.replace(published.snapshot, sinks=self.sinks())

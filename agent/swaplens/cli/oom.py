@@ -1,0 +1,113 @@
+"""`swaplens oom`."""
+
+import difflib
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from swaplens.cli.node import PATH
+from swaplens.cli.options import option
+from swaplens.cli.origin import (
+    OriginFlags,
+    Record,
+    chosen_flag,
+    hide_log,
+    origin_options,
+    output_option,
+)
+from swaplens.errors import SwaplensError
+from swaplens.model.oom.selection import incidents_named, oldest_first, pods_named, pods_of_workload
+from swaplens.model.pods import Pod
+from swaplens.sources.incident_log import open_log, read_incidents
+from swaplens.text import printable
+
+
+@click.command("oom")
+@click.argument("name", required=False, metavar="[ID | [NAMESPACE/]POD]")
+@option("-n", "--namespace", metavar="NAME", help="Only this namespace.")
+@output_option
+@option(
+    "--from",
+    "log_file",
+    type=PATH,
+    metavar="FILE",
+    help="Read an agent's log, or what --output json printed. - is standard input.",
+)
+@origin_options
+def command(
+    origin: OriginFlags, name: str | None, namespace: str | None, output: str, log_file: Path | None
+) -> None:
+    """List the OOM kills of a node, or explain one.
+
+    Given a pod, a workload or a system service, it explains the latest kill. With no source given
+    it asks the agent on this machine, and else reads the node.
+
+    \b
+    Examples:
+      kubectl -n swaplens exec swaplens-x7k2p -- swaplens oom
+      swaplens oom inference/vllm-0 --url http://gpu-7:10410
+      kubectl -n swaplens logs swaplens-x7k2p | swaplens oom --from -
+      sudo swaplens oom --host-root / --output json
+    """
+    from swaplens.views.kills import no_kill_lines
+    from swaplens.views.oom import explanation, overview
+    from swaplens.views.terminal import Terminal, show_json
+
+    hide_log()
+    source, record = _read(origin, log_file)
+    for caveat in _caveats(record):
+        click.echo(printable(f"swaplens: {caveat}"), err=True)
+    incidents = oldest_first(i for i in record.incidents if namespace in (None, i.namespace))
+    pods: Sequence[Pod] = ()
+    if name:
+        known = (
+            [p for p in record.pods() if namespace in (None, p.namespace)] if record.pods else []
+        )
+        incidents = incidents_named(incidents, name, known)
+        pods = pods_named(known, name) or pods_of_workload(known, name)
+        if record.pods and not (incidents or pods):
+            raise _unknown(name, source, [*(p.name for p in known), *_pod_names(record)])
+    if output == "json":
+        show_json(incidents)
+        return
+    terminal, now = Terminal(), record.top.time if record.top else time.time()
+    if not name:
+        within = f" for the namespace {namespace}" if namespace else ""
+        terminal.show(overview(incidents, source + within, now, terminal.page))
+    elif incidents:
+        terminal.show(explanation(incidents, source, now, terminal.page))
+    else:
+        terminal.show(no_kill_lines(name, pods, source, now, terminal.page))
+
+
+def _read(origin: OriginFlags, log_file: Path | None) -> tuple[str, Record]:
+    from swaplens.views.terminal import counted, with_progress
+
+    if chosen_flag("log_file", "recording", "url") != "log_file" or log_file is None:
+        source = origin.choose()
+        record = source.record()
+        return source.name + " (a recording)" * bool(record.top and record.top.is_recording), record
+    name = "standard input" if log_file == Path("-") else str(log_file)
+    with open_log(log_file) as lines:
+        incidents, lost = read_incidents(with_progress(lines, "Reading", "lines"), name)
+    caveat = f"left out {counted(lost, 'line')} of {name} with only part of an incident"
+    return name, Record(incidents, caveat=caveat if lost else "")
+
+
+def _caveats(record: Record) -> list[str]:
+    down = record.top.down if record.top else ()
+    problems = (f"{status.name}: {status.problem}" for status in down if status.name != "gpu")
+    return list(filter(None, (record.caveat, *problems)))
+
+
+def _pod_names(record: Record) -> list[str]:
+    return [incident.pod for incident in record.incidents if incident.pod]
+
+
+def _unknown(name: str, source: str, pods: Sequence[str]) -> SwaplensError:
+    bare = name.rpartition("/")[2]
+    close = difflib.get_close_matches(bare, set(pods) - {bare}, n=1)
+    hint = f"did you mean {close[0]}?" if close else "it may be on another node"
+    return SwaplensError(f"{source} knows no OOM kill and no pod by the name {name}; {hint}")

@@ -1,0 +1,207 @@
+"""Where `top` and `oom` get their answers: a running agent, a recording or the node itself."""
+
+import functools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import click
+import msgspec
+from click.core import ParameterSource
+
+from swaplens.cli.node import PATH, NodeFlags, log, node_options, open_node, recording_option
+from swaplens.cli.options import DEFAULT_ADDRESS, option
+from swaplens.errors import SwaplensError
+from swaplens.model.oom.incident import Incident
+from swaplens.model.pods import Pod
+from swaplens.model.recorder import Point, Track
+from swaplens.model.snapshot import Snapshot
+from swaplens.model.top import Top, top_of
+from swaplens.sampler import TICK_SECONDS, Published, Sampler
+
+_NODE_FLAGS = [field.name for field in fields(NodeFlags)]
+_url = option("--url", metavar="URL", help="Ask the agent at this address.")
+_ca_file = option("--ca-file", type=PATH, metavar="FILE", help="Trust this authority for it.")
+_insecure = option("--insecure", is_flag=True, help="Accept any certificate from it.")
+output_option = option(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="What to print."
+)
+
+
+class Record(NamedTuple):
+    """All that `oom` needs."""
+
+    incidents: Sequence[Incident]
+    top: Top | None = None
+    pods: Callable[[], Sequence[Pod]] | None = None
+    caveat: str = ""
+
+
+class Origin(Protocol):
+    name: str
+
+    def top(self) -> Top: ...
+
+    def follow(self) -> Iterator[Top | SwaplensError]:
+        """About once a second. An error is yielded if it may pass, and raised if not."""
+
+    def record(self) -> Record: ...
+
+
+class Agent:
+    def __init__(self, url: str, ca_file: Path | None = None, insecure: bool = False) -> None:
+        from swaplens.sources.agent_api import AgentApi
+
+        self._api = AgentApi(url, ca_file, insecure)
+        self.name = f"the agent at {self._api.url}"
+
+    def top(self) -> Top:
+        return self._api.top()
+
+    def follow(self) -> Iterator[Top | SwaplensError]:
+        yield self.top()
+        while True:
+            time.sleep(TICK_SECONDS)
+            try:
+                yield self.top()
+            except SwaplensError as error:
+                yield error
+
+    def record(self) -> Record:
+        incidents = self._api.incidents()
+        try:
+            return Record(incidents, self.top(), self._api.pods)
+        except SwaplensError as error:  # An agent that is stuck still serves its incidents.
+            return Record(incidents, caveat=str(error))
+
+
+class Recording:
+    def __init__(self, path: Path) -> None:
+        from swaplens.sampling.replay import Replay
+
+        self._replay = Replay(path)
+        self.name = str(path)
+
+    def top(self) -> Top:
+        return self._top(self._end())
+
+    def follow(self) -> Iterator[Top]:
+        from swaplens.sampling.playback import in_real_time
+
+        return map(self._top, in_real_time(self._replay.run()))
+
+    def record(self) -> Record:
+        published = self._end()
+        return _record(published, self._top(published))
+
+    def _top(self, published: Published) -> Top:
+        return top_of(published.snapshot, self._replay.manifest.node_name, is_recording=True)
+
+    def _end(self) -> Published:
+        from swaplens.views.terminal import with_progress
+
+        return deque(with_progress(self._replay.run(), "Replaying", "samples"), maxlen=1)[0]
+
+
+class Node:
+    def __init__(self, flags: NodeFlags, remark: str = "") -> None:
+        self._flags = flags
+        self.name = f"the node at {flags.host_root}{remark}"
+
+    def top(self) -> Top:
+        """The second second's, since a rate needs two samples."""
+        tops = self.follow(watch=False)
+        start = next(tops).time
+        return next(top for top in tops if abs(top.time - start) >= 0.95 * TICK_SECONDS)
+
+    def follow(self, watch: bool = True) -> Iterator[Top]:
+        with open_node(self._flags, follow=watch) as node:
+            sampler, early = Sampler(node.inputs), Track()
+            for published in node.run(sampler):
+                snapshot = _with_node_rates(published.snapshot, sampler, early)
+                yield top_of(snapshot, self._flags.node_name)
+
+    def record(self) -> Record:
+        with open_node(self._flags, follow=False) as node:
+            published = next(node.run(Sampler(node.inputs)))
+        return _record(published, top_of(published.snapshot, self._flags.node_name))
+
+
+def _with_node_rates(snapshot: Snapshot, sampler: Sampler, early: Track) -> Snapshot:
+    """The sampler has the node's rates only after ten seconds, too late for whoever waits."""
+    if snapshot.memory.node.thrash is not None:
+        return snapshot
+    read = sampler.reader.node_files.read(snapshot.time)
+    early.add_point(Point(time.monotonic(), read.swap_in, read.stall_some, None))
+    rates, replace = early.rates(), msgspec.structs.replace
+    node = replace(snapshot.memory.node, thrash=rates.thrash, stall_ratio=rates.stall)
+    return replace(snapshot, memory=replace(snapshot.memory, node=node))
+
+
+def _record(published: Published, top: Top) -> Record:
+    incidents = [msgspec.json.decode(text, type=Incident) for text in published.incidents]
+    return Record(incidents, top, lambda: published.snapshot.pods)
+
+
+class OriginFlags(NamedTuple):
+    node: NodeFlags
+    url: str | None
+    ca_file: Path | None
+    insecure: bool
+    recording: Path | None
+
+    def choose(self) -> Origin:
+        chosen = chosen_flag("recording", "url")
+        if chosen == "recording" and self.recording:
+            return Recording(self.recording)
+        if chosen == "url":
+            return Agent(self.url or "", self.ca_file, self.insecure)
+        if chosen:
+            return Node(self.node)
+        agent = Agent(DEFAULT_ADDRESS)
+        try:
+            agent.top()
+        except SwaplensError:
+            return Node(self.node, f" (no agent at {DEFAULT_ADDRESS})")
+        return agent
+
+
+def origin_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags to a command, which gets them as its argument `origin`."""
+
+    @functools.wraps(command)
+    def with_flags(**values: Any) -> None:
+        command(origin=OriginFlags(*map(values.pop, OriginFlags._fields)), **values)
+
+    return _url(_ca_file(_insecure(recording_option(node_options(with_flags)))))
+
+
+def chosen_flag(*names: str) -> str | None:
+    """Which of these flags is in force, or "node" for a flag of the node, or None.
+
+    The command line beats the environment. In the agent's pod, where the environment has both a
+    URL and a host root, the order of `names` decides.
+    """
+    context = click.get_current_context()
+    flags = {parameter.name: parameter.opts[0] for parameter in context.command.params}
+
+    def set_by(source: ParameterSource, among: Sequence[str]) -> list[str]:
+        return [name for name in among if context.get_parameter_source(name) is source]
+
+    for source in (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT):
+        named = set_by(source, names)
+        rivals = [*named, *set_by(source, ["host_root"])]
+        if source is ParameterSource.COMMANDLINE and len(rivals) > 1:
+            raise SwaplensError(f"give one source: {' or '.join(flags[name] for name in rivals)}")
+        if named or set_by(source, _NODE_FLAGS):
+            return next(iter(named), "node")
+    return None
+
+
+def hide_log() -> None:
+    """For commands that show the sources' troubles in their own way."""
+    log.handlers, log.propagate = [logging.NullHandler()], False

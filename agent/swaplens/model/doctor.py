@@ -1,0 +1,76 @@
+"""What `swaplens doctor` knows of a node, and what it says of each thing that it checks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from swaplens.model.entitlement import Entitlement
+from swaplens.model.snapshot import Snapshot, Status
+
+# Only "fail" means that the agent cannot report swap and kills by container.
+Verdict = Literal["ok", "skip", "warn", "fail"]
+
+_MOST_NAMES = 3
+
+
+class Check(Struct, frozen=True):
+    check: str
+    status: Verdict
+    message: str
+    fix: str | None = None
+
+
+class Finding(NamedTuple):
+    """A check without its name."""
+
+    status: Verdict
+    message: str
+    fix: str | None = None
+
+
+class Grant(NamedTuple):
+    container: str
+    swap_limit: float
+    expected: Entitlement | None  # By the kubelet's formula.
+
+
+class Service(NamedTuple):
+    name: str
+    slice: str  # The top-level cgroup that it is, or lies in.
+    swap: int | None
+    may_swap: bool | None  # By its own memory.swap.max and those above it.
+
+
+class Access(NamedTuple):
+    """What the API server says that the credentials may do."""
+
+    server: str
+    allowed: Mapping[str, bool]  # By verb and resource, such as "list pods".
+    problem: str = ""
+
+
+class GpuFacts(NamedTuple):
+    is_read: bool = False
+    is_present: bool = False
+    problem: str = ""
+    sees_host_pids: bool | None = None
+
+
+class Facts(Struct, frozen=True):
+    snapshot: Snapshot
+    page_size: int
+    cgroup_options: Sequence[str] | None  # None where no mount table shows cgroup2.
+    has_kubelet: bool
+    grants: Sequence[Grant]
+    services: Sequence[Service]
+    gpu: GpuFacts
+    access: Access | None
+
+    def source(self, name: str) -> Status | None:
+        return next((status for status in self.snapshot.sources if status.name == name), None)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,44 @@
+"""Finds the incidents and pods that someone at a terminal asks about."""
+
+import math
+from collections.abc import Iterable
+
+from swaplens.model.oom.incident import Incident
+from swaplens.model.pods import Pod
+
+
+def oldest_first(incidents: Iterable[Incident]) -> list[Incident]:
+    """A kill of unknown time is from before the agent started."""
+    return sorted(incidents, key=lambda each: each.time.timestamp() if each.time else -math.inf)
+
+
+def incidents_named(incidents: list[Incident], name: str, pods: Iterable[Pod]) -> list[Incident]:
+    """By ID, pod, container or unit, or else by workload, unless a pod has that very name."""
+    if found := [each for each in incidents if name in _names(each)]:
+        return found
+    if pods_named(pods, name):
+        return []
+    return [each for each in incidents if name in _qualified(each.namespace, each.workload)]
+
+
+def pods_named(pods: Iterable[Pod], name: str) -> list[Pod]:
+    return [pod for pod in pods if name in _pod_names(pod)]
+
+
+def pods_of_workload(pods: Iterable[Pod], name: str) -> list[Pod]:
+    return [pod for pod in pods if name in _qualified(pod.namespace, pod.workload)]
+
+
+def _names(incident: Incident) -> set[str | None]:
+    unit = incident.unit and incident.unit.removesuffix(".service")
+    own = {incident.id, incident.subject, incident.pod_uid, unit}
+    return own | _qualified(incident.namespace, incident.pod)
+
+
+def _pod_names(pod: Pod) -> set[str]:
+    containers = {f"{pod.namespace}/{pod.name}/{spec.name}" for spec in pod.containers}
+    return containers | _qualified(pod.namespace, pod.name)
+
+
+def _qualified(namespace: str | None, name: str | None) -> set[str]:
+    return {name, f"{namespace}/{name}"} if name else set()

@@ -1,0 +1,220 @@
+"""A snapshot as `swaplens top` and /api/v1/top give it: one row a container, worst first."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, get_args
+
+from msgspec import Struct, structs
+
+from swaplens.model.entitlement import NoSwapReason
+from swaplens.model.oom.incident import Limit, from_limit, to_limit
+from swaplens.model.snapshot import ContainerKey, Gpu, LastKill, Snapshot, Status
+
+FORMAT = 1
+
+# The gravest first. The thresholds are the defaults of the alerts.
+Concern = Literal["killed", "thrashing", "kill_soon", "swap_high", "stalled", "near_limit"]
+RECENT_SECONDS = SOON_SECONDS = 600
+THRASH_BYTES_PER_SECOND, STALL_RATIO = 1 << 20, 0.05
+HIGH_SWAP_RATIO, HIGH_SWAP_BYTES = 0.5, 16 << 20
+NEAR_LIMIT_RATIO = 0.9
+_GRAVITY = {concern: rank for rank, concern in enumerate(reversed(get_args(Concern)), 1)}
+
+
+class Row(Struct, frozen=True, gc=False):
+    """With no `container`, a pod: its containers cannot be measured, or a kill is tied to none."""
+
+    namespace: str
+    pod: str
+    container: str | None
+    running: bool = True
+    concerns: tuple[Concern, ...] = ()
+    memory_usage_bytes: int | None = None
+    memory_working_set_bytes: int | None = None
+    memory_limit_bytes: Limit = None
+    swap_usage_bytes: int | None = None
+    swap_limit_bytes: Limit = None
+    swap_disabled: NoSwapReason | None = None
+    thrash_bytes_per_second: float | None = None
+    stall_ratio: float | None = None
+    gpu_memory_bytes: int | None = None
+    headroom_bytes: int | None = None
+    seconds_to_kill: float | None = None  # If its demand goes on growing as in the last 30 s.
+    oom_kills: int = 0
+    last_kill: LastKill | None = None
+
+    @property
+    def working_set_ratio(self) -> float | None:
+        return share(self.memory_working_set_bytes, from_limit(self.memory_limit_bytes))
+
+    @property
+    def swap_ratio(self) -> float | None:
+        return share(self.swap_usage_bytes, from_limit(self.swap_limit_bytes))
+
+
+class Node(Struct, frozen=True):
+    name: str | None
+    memory_total_bytes: int | None
+    memory_available_bytes: int | None
+    swap_total_bytes: int | None
+    swap_free_bytes: int | None
+    swap_entitled_bytes: int | None
+    thrash_bytes_per_second: float | None
+    stall_ratio: float | None
+    oom_kills: int
+    unnamed_pods: int | None
+
+
+class Unit(Struct, frozen=True):
+    """A system service that holds swap or had a kill."""
+
+    unit: str
+    swap_usage_bytes: int | None
+    oom_kills: int
+
+
+class Top(Struct, frozen=True):
+    format: int
+    time: float
+    is_recording: bool
+    node: Node
+    gpus: tuple[Gpu, ...]
+    units: tuple[Unit, ...]
+    down: tuple[Status, ...]  # The sources and sinks that do not work.
+    containers: tuple[Row, ...]
+
+
+def share(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole and math.isfinite(whole) else None
+
+
+def _badness(row: Row) -> tuple[int, bool, float]:
+    gravity = sum(1 << _GRAVITY[concern] for concern in row.concerns)
+    return -gravity, not row.oom_kills, -max(row.swap_ratio or 0, row.working_set_ratio or 0)
+
+
+ORDERS: Mapping[str, Callable[[Row], Any]] = {
+    "worst": _badness,
+    "ram": lambda row: -(row.memory_usage_bytes or 0),
+    "swap": lambda row: -(row.swap_usage_bytes or 0),
+    "thrash": lambda row: -(row.thrash_bytes_per_second or 0),
+    "stall": lambda row: -(row.stall_ratio or 0),
+    "vram": lambda row: -(row.gpu_memory_bytes or 0),
+    "kill-in": lambda row: math.inf if row.seconds_to_kill is None else row.seconds_to_kill,
+    "kills": lambda row: -row.oom_kills,
+    "name": lambda row: (row.namespace, row.pod, row.container or ""),
+}
+
+
+def arranged(top: Top, order: str, namespace: str | None = None) -> Top:
+    rows = [row for row in top.containers if not namespace or row.namespace == namespace]
+    rows.sort(key=ORDERS["name"])
+    return structs.replace(top, containers=tuple(sorted(rows, key=ORDERS[order])))
+
+
+def top_of(snapshot: Snapshot, node_name: str | None, is_recording: bool = False) -> Top:
+    memory, kills = snapshot.memory.node, snapshot.kills
+    node = Node(
+        name=node_name,
+        memory_total_bytes=memory.total,
+        memory_available_bytes=memory.available,
+        swap_total_bytes=memory.swap_total,
+        swap_free_bytes=memory.swap_free,
+        swap_entitled_bytes=memory.swap_entitled,
+        thrash_bytes_per_second=memory.thrash,
+        stall_ratio=memory.stall_ratio,
+        oom_kills=sum(kills.node.values()),
+        unnamed_pods=memory.unnamed_pods,
+    )
+    rows = (*_running(snapshot), *_killed_and_stopped(snapshot), *_whole_pods(snapshot))
+    top = Top(
+        format=FORMAT,
+        time=snapshot.time,
+        is_recording=is_recording,
+        node=node,
+        gpus=snapshot.gpus.devices,
+        units=_units(snapshot),
+        down=tuple(status for status in (*snapshot.sources, *snapshot.sinks) if not status.up),
+        containers=tuple(structs.replace(r, concerns=_concerns(r, snapshot.time)) for r in rows),
+    )
+    return arranged(top, "worst")
+
+
+def _running(snapshot: Snapshot) -> Iterator[Row]:
+    kills = snapshot.kills
+    vram: Counter[ContainerKey] = Counter()
+    for (namespace, pod, container, _), held in snapshot.gpus.containers.items():
+        vram[namespace, pod, container] += held
+    measured = zip(snapshot.memory.containers, snapshot.usage, snapshot.swap, strict=True)
+    for memory, usage, swap in measured:
+        yield Row(
+            *memory.key,
+            memory_usage_bytes=usage,
+            memory_working_set_bytes=memory.working_set,
+            memory_limit_bytes=to_limit(memory.limit),
+            swap_usage_bytes=swap,
+            swap_limit_bytes=to_limit(memory.swap_limit),
+            swap_disabled=memory.swap_disabled,
+            thrash_bytes_per_second=memory.thrash,
+            stall_ratio=memory.stall_ratio,
+            gpu_memory_bytes=vram.get(memory.key),
+            headroom_bytes=memory.headroom,
+            seconds_to_kill=share(memory.headroom, max(memory.growth or 0, 0)),
+            oom_kills=kills.containers.get(memory.key, 0),
+            last_kill=kills.last_by_container.get(memory.key),
+        )
+
+
+def _killed_and_stopped(snapshot: Snapshot) -> Iterator[Row]:
+    """A container in a crash loop has no cgroup for most of the time."""
+    kills, running = snapshot.kills, {memory.key for memory in snapshot.memory.containers}
+    for key, count in kills.containers.items():
+        if count and key not in running:
+            last = kills.last_by_container.get(key)
+            yield Row(*key, running=False, oom_kills=count, last_kill=last)
+
+
+def _whole_pods(snapshot: Snapshot) -> Iterator[Row]:
+    kills = snapshot.kills
+    untied = Counter(kills.pods)
+    for key, count in kills.containers.items():
+        untied[key[:2]] -= count
+    measured = {memory.key[:2] for memory in snapshot.memory.containers}
+    ended = {(p.namespace, p.name) for p in snapshot.pods for c in p.containers if c.terminations}
+    running = {memory.key: memory for memory in snapshot.memory.pods}
+    sandboxed = running.keys() - measured - ended
+    for pod in {*+untied, *kills.last_by_pod, *sandboxed}:
+        last = kills.last_by_pod.get(pod)
+        row = Row(*pod, None, pod in running, oom_kills=max(untied[pod], 0), last_kill=last)
+        if memory := running.get(pod):
+            row = structs.replace(
+                row,
+                memory_usage_bytes=memory.usage,
+                memory_limit_bytes=to_limit(memory.limit),
+                swap_usage_bytes=memory.swap,
+            )
+        yield row
+
+
+def _units(snapshot: Snapshot) -> tuple[Unit, ...]:
+    swap = {unit.key: unit.swap for unit in snapshot.memory.units if unit.key != ("other",)}
+    kills = snapshot.kills.units
+    units = (Unit(*key, swap.get(key), kills.get(key, 0)) for key in {*swap, *kills})
+    notable = (unit for unit in units if unit.swap_usage_bytes or unit.oom_kills)
+    return tuple(sorted(notable, key=lambda u: (-u.oom_kills, -(u.swap_usage_bytes or 0), u.unit)))
+
+
+def _concerns(row: Row, now: float) -> tuple[Concern, ...]:
+    is_stalled = (row.stall_ratio or 0) > STALL_RATIO
+    reads_back = (row.thrash_bytes_per_second or 0) > THRASH_BYTES_PER_SECOND
+    holds_much = (row.swap_usage_bytes or 0) > HIGH_SWAP_BYTES
+    holds: dict[Concern, bool] = {
+        "killed": row.last_kill is not None and now - row.last_kill.time < RECENT_SECONDS,
+        "thrashing": reads_back and (is_stalled or row.stall_ratio is None),
+        "kill_soon": row.seconds_to_kill is not None and row.seconds_to_kill < SOON_SECONDS,
+        "swap_high": holds_much and (row.swap_ratio or 0) > HIGH_SWAP_RATIO,
+        "stalled": is_stalled and not reads_back,
+        "near_limit": (row.working_set_ratio or 0) > NEAR_LIMIT_RATIO,
+    }
+    return tuple(concern for concern, is_so in holds.items() if is_so)

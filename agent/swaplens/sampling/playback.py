@@ -1,0 +1,35 @@
+"""Plays a recording at the speed at which it was made."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile
+from pathlib import Path
+
+from swaplens.sampler import TICK_SECONDS, Published
+from swaplens.sampling.replay import Replay
+
+_LONGEST_PAUSE = 3.0  # The recorded node may have stood still, or set its clock.
+
+
+def in_real_time(
+    recorded: Iterable[Published], sleep: Callable[[float], None] = time.sleep
+) -> Iterator[Published]:
+    due, last = time.monotonic(), None
+    for published in recorded:
+        now = published.snapshot.time
+        due += 0 if last is None else min(max(now - last, 0), _LONGEST_PAUSE)
+        last, due = now, max(due, time.monotonic() - TICK_SECONDS)
+        sleep(max(due - time.monotonic(), 0))
+        yield published._replace(at=time.monotonic())
+
+
+def from_first_kill(path: Path) -> Iterator[Published]:
+    """Skip to where there are rates and a kill that was watched. With none, skip nothing."""
+    rest = dropwhile(_is_early, Replay(path).run())
+    first = next(rest, None)
+    return Replay(path).run() if first is None else chain([first], rest)
+
+
+def _is_early(published: Published) -> bool:
+    has_history = any(b'"history":{' in incident for incident in published.incidents)
+    return published.snapshot.memory.node.thrash is None or not has_history

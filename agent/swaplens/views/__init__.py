@@ -1,0 +1,1 @@
+"""What the terminal commands show. The agent never imports these."""

@@ -1,0 +1,152 @@
+"""The table of `top`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from swaplens.model.entitlement import NoSwapReason
+from swaplens.model.oom.incident import Limit, from_limit
+from swaplens.model.top import Concern, Row, Top, share
+from swaplens.text import duration
+from swaplens.views.names import fitted
+from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Column, Page, bar, short_size, table
+
+_SIZES_FROM, _NOTES_FROM = 120, 150  # Columns of the terminal.
+_LONGEST_FORECAST = 86400
+_NO_SWAP: dict[NoSwapReason | None, str] = {
+    "node_has_no_swap": "no device",
+    "critical_pod": "critical",
+    "guaranteed": "Guaranteed",
+    "best_effort": "BestEffort",
+    "no_request": "no request",
+    "request_equals_limit": "req=limit",
+    "kubelet_no_swap": "NoSwap",
+}
+_CONCERNS: dict[Concern, tuple[str, str]] = {
+    "killed": ("killed", BAD),
+    "thrashing": ("thrashing", BAD),
+    "kill_soon": ("growing to a kill", BAD),
+    "swap_high": ("swap over half", WARY),
+    "stalled": ("stalled", WARY),
+    "near_limit": ("near its limit", WARY),
+}
+
+
+def container_lines(top: Top, page: Page, shown: slice = slice(None)) -> list[Text]:
+    """The headings and the rows in `shown`."""
+    rows = top.containers[shown]
+    is_wide = page.width >= _SIZES_FROM
+    gap, bar_width = (2, 8) if is_wide else (1, 5)
+    columns = [Column("RAM/LIMIT", [_ram(row, bar_width) for row in rows])]
+    if is_wide:
+        sizes = [_sizes(row.memory_usage_bytes, row.memory_limit_bytes) for row in rows]
+        columns.append(Column("", sizes, True))
+    columns.append(Column("SWAP/LIMIT", [_swap(row, bar_width) for row in rows]))
+    if is_wide:
+        sizes = [_sizes(row.swap_usage_bytes, row.swap_limit_bytes) for row in rows]
+        columns.append(Column("", sizes, True))
+    columns.append(Column(" THRASH", list(map(_thrash, rows)), True))
+    columns.append(Column("STALL", list(map(_stall, rows)), True))
+    if top.gpus:
+        columns.append(Column("VRAM", [_amount(row.gpu_memory_bytes) for row in rows], True))
+    columns.append(Column("KILL IN", list(map(_kill_in, rows)), True))
+    columns.append(Column("KILLS", list(map(_kills, rows)), True))
+    if page.width >= _NOTES_FROM:
+        columns.append(Column("WHY", [_note(row, top.time) for row in rows]))
+    room = page.width - sum(column.width + gap for column in columns)
+    names = _names(top, rows, max(room, 12) if page.may_cut else None)
+    return table([Column("CONTAINER", names), *columns], gap)
+
+
+def _names(top: Top, rows: Sequence[Row], room: int | None) -> list[Text]:
+    """Where room is short, a namespace or container that tells no rows apart goes first."""
+    namespaces = {row.namespace for row in top.containers}
+    siblings = Counter((row.namespace, row.pod) for row in top.containers)
+    whole = (len(f"{row.namespace}/{row.pod}/{row.container or ''}") for row in top.containers)
+    is_tight = room is not None and max(whole, default=0) > room
+    names = []
+    for row in rows:
+        namespace = None if is_tight and len(namespaces) == 1 else row.namespace
+        container = None if is_tight and siblings[row.namespace, row.pod] == 1 else row.container
+        style = _CONCERNS[row.concerns[0]][1] if row.concerns else ""
+        names.append(fitted((namespace, row.pod, container), room, style))
+    return names
+
+
+def _style(row: Row, concern: Concern, otherwise: str = "") -> str:
+    return _CONCERNS[concern][1] if concern in row.concerns else otherwise
+
+
+def _ram(row: Row, width: int) -> Text:
+    usage, limit = row.memory_usage_bytes, from_limit(row.memory_limit_bytes)
+    if not row.running:
+        return Text("stopped", FAINT)
+    if usage is None or (ratio := share(usage, limit)) is None:
+        return _unbounded(usage, row.memory_limit_bytes, width)
+    # The working set is up to 10 s older than the usage. What lies above it is cache.
+    held = min(ratio if row.working_set_ratio is None else row.working_set_ratio, ratio)
+    return bar(held, width, _style(row, "near_limit", GOOD), ratio).append(_percent(ratio))
+
+
+def _swap(row: Row, width: int) -> Text:
+    if not row.running:
+        return Text()
+    if row.swap_limit_bytes == 0:
+        if row.swap_usage_bytes:  # Lowering the limit moves nothing out of swap.
+            return Text(f"{short_size(row.swap_usage_bytes)} of 0", WARY)
+        reason = _NO_SWAP.get(row.swap_disabled)
+        return Text(f"{'none: ' * (width > 5)}{reason}" if reason else "none", FAINT)
+    if (ratio := row.swap_ratio) is None:
+        return _unbounded(row.swap_usage_bytes, row.swap_limit_bytes, width)
+    return bar(ratio, width, _style(row, "swap_high", GOOD)).append(_percent(ratio))
+
+
+def _percent(ratio: float) -> str:
+    return f"{ratio:.0%}".rjust(5)
+
+
+def _unbounded(usage: int | None, limit: Limit, width: int) -> Text:
+    if usage is None:
+        return Text("-", FAINT)
+    label = "no max " if limit == "max" else ""
+    return Text.assemble((label, FAINT), short_size(usage).rjust(width + 5 - len(label)))
+
+
+def _sizes(usage: int | None, limit: Limit) -> Text:
+    if usage is None or not isinstance(limit, int) or not limit:
+        return Text()
+    return Text.assemble(short_size(usage), (f"/{short_size(limit):5}", FAINT))
+
+
+def _amount(count: int | None) -> Text:
+    return Text("-", FAINT) if count is None else Text(short_size(count))
+
+
+def _thrash(row: Row) -> Text:
+    if (rate := row.thrash_bytes_per_second) is None or rate < 1:
+        return Text("-" if rate is None else "0", FAINT)
+    return Text(f"{short_size(rate)}/s", _style(row, "thrashing"))
+
+
+def _stall(row: Row) -> Text:
+    if (ratio := row.stall_ratio) is None or ratio < 0.005:
+        return Text("-" if ratio is None else "0", FAINT)
+    return Text(f"{min(ratio, 1):.0%}", _style(row, "thrashing", _style(row, "stalled")))
+
+
+def _kill_in(row: Row) -> Text:
+    if row.seconds_to_kill is None or row.seconds_to_kill > _LONGEST_FORECAST:
+        return Text("-", FAINT)
+    return Text(duration(row.seconds_to_kill), _style(row, "kill_soon"))
+
+
+def _kills(row: Row) -> Text:
+    return Text(str(row.oom_kills), _style(row, "killed", WARY if row.oom_kills else FAINT))
+
+
+def _note(row: Row, now: float) -> Text:
+    if row.last_kill and row.concerns[:1] in ((), ("killed",)):
+        age = duration(max(now - row.last_kill.time, 0))
+        return Text(f"killed {age} ago", _style(row, "killed", FAINT))
+    return Text(*_CONCERNS[row.concerns[0]]) if row.concerns else Text()
