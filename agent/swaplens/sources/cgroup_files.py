@@ -45,14 +45,13 @@ def swap_bytes(device_pages: int | None, zswap_pages: int | None, page_size: int
 
 
 def parse_stat(text: bytes, page_size: int) -> Stat:
-    *as_read, file_refault, anon_refault, read, zswap_read, written, zswap_written = parse_keyed(
-        text, _STAT_KEYS
-    )
+    values = parse_keyed(text, _STAT_KEYS)
+    file_refault, anon_refault, read, zswap_read, written, zswap_written = values[-6:]
     if read is None:
         read, zswap_read = anon_refault, None  # Refaults already include zswap.
-    in_bytes = (
+    values[-6:] = (
         None if file_refault is None else file_refault * page_size,
         swap_bytes(read, zswap_read, page_size),
         swap_bytes(written, zswap_written, page_size),
     )
-    return Stat(*as_read, *in_bytes)
+    return Stat(*values)

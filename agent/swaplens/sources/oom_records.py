@@ -16,7 +16,8 @@ _INVOKED = re.compile(
 _USAGE = re.compile(rf"(memory|swap): usage {_N}kB, limit {_N}kB, failcnt \d+")
 _STAT = re.compile(r"(?:[a-z_]+ \d{1,19}\n?)+")
 _FREE_SWAP = re.compile(rf"Free swap  = {_N}kB")
-_TASK = re.compile(rf"\[ *{_N}\](?: +\d+){{5,8}}? +{_N} +-?\d+ .*", re.S)
+# Swap entries follow five columns, or eight where the kernel splits up the RSS.
+_TASK = re.compile(rf"\[ *{_N}\](?:(?: +\d+){{8}}|(?: +\d+){{5}}) +{_N} +-?\d+ .*", re.S)
 _SUMMARY_START = "oom-kill:constraint="
 _DOMAIN = re.compile(r",oom_memcg=(.*?),task_memcg=", re.S)
 _TASK_CGROUP = re.compile(rf",task_memcg=(.*?)(?:,task=(?:.*,pid={_N},uid=\d+|.*))?", re.S)

@@ -1,5 +1,6 @@
 """The few fields of a Pod that swaplens needs. Decoding skips the rest, env and arguments too."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
@@ -9,6 +10,8 @@ from swaplens.model.entitlement import CRITICAL_PRIORITY, Qos
 from swaplens.model.pods import ContainerSpec, Pod, Termination
 from swaplens.model.quantity import parse_bytes
 from swaplens.model.workload import workload_of
+
+NVIDIA_GPU = re.compile(r"nvidia\.com/(?:gpu|gpu\.shared|mig-.+)")
 
 Amounts = Mapping[str, str | int | float]
 
@@ -156,11 +159,7 @@ def _container(container: Container, status: ContainerStatus | None) -> Containe
         name=container.name,
         request=_memory(wanted.requests, applied.requests),
         limit=_memory(wanted.limits, applied.limits),
-        gpus=sum(
-            parse_bytes(count)
-            for name, count in asked.items()
-            if name.startswith(("nvidia.com/gpu", "nvidia.com/mig-"))
-        ),
+        gpus=sum(parse_bytes(count) for name, count in asked.items() if NVIDIA_GPU.fullmatch(name)),
         id=_bare_id(status.container_id),
         terminations=tuple(
             Termination(_bare_id(t.container_id), t.reason, t.exit_code, _seconds(t.finished_at))

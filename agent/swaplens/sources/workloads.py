@@ -27,7 +27,7 @@ from swaplens.model.sizing.spec import (
 from swaplens.model.sizing.vllm import read_flags
 from swaplens.sources import object_schema as schema
 from swaplens.sources.manifests import Manifest
-from swaplens.sources.pod_list import ApiPod, Metadata, to_pod
+from swaplens.sources.pod_list import NVIDIA_GPU, ApiPod, Metadata, to_pod
 
 Decoded = TypeVar("Decoded")
 
@@ -35,7 +35,7 @@ LARGEST_QUANTITY = 2**63 - 1
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _SPELLINGS = {kind.lower(): kind for kind in KINDS}
 _CRITICAL_CLASSES = ("system-node-critical", "system-cluster-critical")
-_GPU = re.compile(r"nvidia\.com/(gpu|gpu\.shared|mig-.+)|amd\.com/gpu|gpu\.intel\.com/(i915|xe)")
+_GPU = re.compile(NVIDIA_GPU.pattern + r"|amd\.com/gpu|gpu\.intel\.com/(i915|xe)")
 
 
 class _Invalid(Exception):

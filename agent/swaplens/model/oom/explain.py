@@ -40,6 +40,9 @@ def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | 
     declared = spec if pod and pod.has_spec else None
     if pod_limit is None and pod and declared and len(pod.containers) == 1:
         pod_limit = declared.limit
+    if own_limit is None and pod and pod.has_spec and spec is None:
+        # Whichever container it was, it had no such limit of its own.
+        own_limit = None if any(c.limit == pod_limit for c in pod.containers) else math.inf
     boundary = boundary_of(domain, declared, own_limit, pod_limit)
 
     expected = expected_entitlement(pod, spec, around.node, around.page_size) if pod else None

@@ -168,7 +168,7 @@ class Reconciler:
             shares[0] = count.plus(share, 1 - apart)
         kills = []
         for each in shares:
-            kill = self._known_otherwise(path, each)
+            kill = self._booked_above(path, each)
             kill = kill or self.ledger.add(self._counters.suspect(path), self._now)
             kill.path = path if is_within(path, kill.path) else kill.path
             kill.time = kill.time or self._counters.rose_at(path)
@@ -200,19 +200,15 @@ class Reconciler:
                 return kill
         return None
 
-    def _known_otherwise(self, path: str, share: Count) -> Kill | None:
-        """A kill known from a status, or booked further up before this cgroup could be read."""
-        is_fresh = self._counters.rose_at(path) is not None
+    def _booked_above(self, path: str, share: Count) -> Kill | None:
+        """The kill, if it was booked further up before this cgroup could be read."""
         for kill in self.ledger.kills:
-            if kill.booked == NOTHING:
-                is_there = is_within(kill.path, path) or kill.ended in path
-                if is_there and is_fresh and self._age(kill) < LAG_SECONDS:
-                    return kill
-            elif (
+            if (
                 kill.number == 1
+                and kill.booked != NOTHING
                 and not kill.is_placed_by_log
-                and is_within(parent(path), kill.booked_at)
                 and kill.booked_at != path
+                and is_within(path, kill.booked_at)
                 and not self._counters.has_room(kill.booked_at, share.kills)
             ):
                 return kill
@@ -224,26 +220,47 @@ class Reconciler:
         container_id, path, time = container
         kill = next((k for k in reversed(self.ledger.kills) if container_id in k.path), None)
         if kill is None and not self.ledger.has_counted(container_id):
-            if any(is_within(path, other) or container_id in other for other in self._waiting):
-                return  # The next look has the counters' view of it.
-            kill = self._unplaced(container, is_named) or self.ledger.add(path, self._now)
+            if (kill := self._kill_of(container, is_named)) is None:
+                return
             kill.path = path
         if kill and not kill.ended:
             kill.ended, kill.time = container_id, kill.time or time
             self._changed[kill.id] = kill
         self.ledger.mark_counted(container_id)
 
+    def _kill_of(self, container: Ended, is_named: Callable[[str], bool]) -> Kill | None:
+        """A status names a kill. It adds one only where the counters cannot have shown it."""
+        container_id, path, time = container
+        if time is not None and self._boot_time is not None and time < self._boot_time:
+            return self.ledger.add(path, self._now)
+        if any(is_within(path, other) for other in self._waiting) or any(
+            container_id in other for other in self._counters.events
+        ):
+            return None  # A later look has the counters' view of it.
+        if kill := self._unplaced(container, is_named):
+            return kill
+        if self._counters.nearest(path) is None:
+            return self.ledger.add(path, self._now)
+        for rough in self.ledger.kills:
+            has_spare = rough.approximate and rough.booked.kills > 1 and not rough.booked.groups
+            if has_spare and is_within(path, rough.booked_at):
+                self.ledger.book(rough, rough.booked_at, rough.booked.plus(_SINGLE, -1))
+                self._book(kill := self.ledger.add(path, self._now), rough.booked_at, _SINGLE)
+                kill.approximate = True
+                return kill
+        return None
+
     def _unplaced(self, container: Ended, is_named: Callable[[str], bool]) -> Kill | None:
         """The kill, counted above the container or in its pod's sandbox, that best fits its end."""
         _, path, time = container
-        if time is not None and self._boot_time is not None and time < self._boot_time:
-            return None
 
         def distance(kill: Kill) -> float:
             return _EXIT_SECONDS if kill.time is None or time is None else abs(time - kill.time)
 
         def fits(kill: Kill) -> bool:
             if kill.ended or kill.number > 1 or (time or 0) > kill.seen + _EXIT_SECONDS:
+                return False
+            if kill.time and time and kill.time > time + FRESH_SECONDS:
                 return False
             if parent(kill.path) == parent(path) and not is_named(kill.path):
                 return distance(kill) <= _SANDBOX_EXIT_SECONDS
