@@ -97,3 +97,23 @@ def query(promql):
     """An instant query, as a list of (labels, value)."""
     answer = fetch("http://127.0.0.1:9090/api/v1/query", "--data-urlencode", f"query={promql}")
     return [(row["metric"], float(row["value"][1])) for row in json.loads(answer)["data"]["result"]]
+
+
+def files(*patterns):
+    """The guest's files that match these patterns, as text by path."""
+    code = (
+        "import glob, json\nfound = {}\n"
+        f"for path in (p for each in {patterns!r} for p in glob.glob(each)):\n"
+        " try: found[path] = open(path).read()\n except OSError: pass\n"
+        "print(json.dumps(found))"
+    )
+    return json.loads(python(code))
+
+
+def restart_kubelet(**settings):
+    lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
+    ssh("cat >>/etc/kubernetes/kubelet.yaml && systemctl restart kubelet", input=lines)
+
+
+# Each kernel runs with another cgroup driver.
+SETUPS = [("new", "systemd"), ("old", "cgroupfs")]

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 import urllib.request
 from contextlib import contextmanager
 
@@ -55,9 +54,13 @@ class Stepper:
         self.news = []
         self._store = store
         self._exposition = Exposition()
-        self.now = Moment(time.time(), 0.0)
+        self.now = Moment(node.clock(), 0.0)
+        node.clock = lambda: self.now.wall
         self.sampler = Sampler(Inputs(self.host, pods, node.name, **inputs), saved, self._keep)
         self.tick(step=0)
+
+    def close(self):
+        self.host.close()
 
     def _keep(self, update):
         self.news += update.news
@@ -72,11 +75,9 @@ class Stepper:
     def tick(self, count=1, step=1.0):
         """Let whole seconds pass, each with the wake-ups that a kill in it would cause."""
         for _ in range(count):
-            started = self.now.steady + step
-            self.step(max(started - self.now.steady, 0), is_tick=True)
+            self.step(step, is_tick=True)
             while not self.sampler.is_settled:
                 self.step(0.2)
-            self.now = self.now._replace(steady=max(self.now.steady, started))
         return self
 
     @property

@@ -133,7 +133,11 @@ class FakeContainer:
     def end(self, reason="OOMKilled", exit_code=137, at=None):
         """The runtime removes the cgroup, and the kubelet reports how it ended."""
         self.cgroup.remove()
-        ended = {"reason": reason, "exitCode": exit_code, "finishedAt": rfc3339(at or time.time())}
+        ended = {
+            "reason": reason,
+            "exitCode": exit_code,
+            "finishedAt": rfc3339(at or self.pod.node.clock()),
+        }
         self.state = {"terminated": {**ended, "containerID": f"containerd://{self.id}"}}
         self.pod.node.write_pods()
 
@@ -160,9 +164,9 @@ class FakeContainer:
 
 
 class FakePod:
-    def __init__(self, node, name, containers, namespace, qos, limit):
+    def __init__(self, node, name, containers, namespace, qos, limit, uid):
         self.node, self.name, self.namespace, self.qos = node, name, namespace, qos
-        self.uid, self.created = str(uuid.uuid4()), time.time()
+        self.uid, self.created = uid or str(uuid.uuid4()), node.clock()
         self.metadata, self.status = {}, {}
         self.containers = {n: FakeContainer(self, n, **sizes) for n, sizes in containers.items()}
         limits = [container.limit for container in self.containers.values()]
@@ -223,7 +227,7 @@ class FakeNode:
         self.event_keys = EVENT_KEYS if group_counter else EVENT_KEYS[:-1]
         self.cgroups, self.pods, self.vmstat = {}, [], Counter(pswpin=0, pswpout=0, oom_kill=0)
         self.booted, self.sequence, self.next_pid = int(time.time()) - 3600, 0, 1000
-        self.lists_pods = True
+        self.lists_pods, self.clock = True, time.time
         for path, text in {
             "sys/fs/cgroup/cgroup.controllers": "cpuset cpu io memory pids\n",
             "sys/block/sda/queue/rotational": "0\n",
@@ -273,10 +277,12 @@ class FakeNode:
         self.vmstat.update(increments)
         write(self.root / "proc/vmstat", keyed(self.vmstat))
 
-    def add_pod(self, name, namespace="default", qos="Burstable", limit=None, **containers):
+    def add_pod(
+        self, name, namespace="default", qos="Burstable", limit=None, uid=None, **containers
+    ):
         """Start a pod. Each container is a dict of `request`, `limit` and `gpus`."""
         containers = containers or {"server": {"request": 4 * GIB, "limit": 8 * GIB}}
-        pod = FakePod(self, name, containers, namespace, qos, limit)
+        pod = FakePod(self, name, containers, namespace, qos, limit, uid)
         self.pods.append(pod)
         for container in pod.containers.values():
             container.start()
@@ -294,16 +300,27 @@ class FakeNode:
         pids = list(range(self.next_pid, self.next_pid + processes))
         self.next_pid += processes
         counted = [pids[0], *pids] if group else pids[:1]
-        if domain:
-            domain.count(max=1, oom=1)
-        self.set_vmstat(oom_kill=len(counted))
-        victim.count(oom_kill=len(counted), oom_group_kill=int(group))
+        if details.pop("counters", True):
+            if domain:
+                domain.count(max=1, oom=1)
+            self.set_vmstat(oom_kill=len(counted))
+            victim.count(oom_kill=len(counted), oom_group_kill=int(group))
         if log:
             is_limited = log == "limited"
             self.log(*oom_records(victim, domain, counted, group, is_limited, **details), at=at)
 
+    def reboot(self):
+        self.booted, self.sequence, self.vmstat["oom_kill"] = int(self.clock()), 0, 0
+        write(self.root / "proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+        write(self.root / "proc/stat", f"btime {self.booted}\n")
+        write(self.root / "dev/kmsg", "")
+        self.set_vmstat()
+        for cgroup in self.cgroups.values():
+            cgroup.events, cgroup.local_events = Counter(), Counter()
+            cgroup.write_events()
+
     def log(self, *messages, at=None, priority=3):
-        microseconds = int(((at or time.time()) - self.booted) * 1e6)
+        microseconds = int(((at or self.clock()) - self.booted) * 1e6)
         with open(self.root / "dev/kmsg", "a") as device:
             for message in messages:
                 self.sequence += 1

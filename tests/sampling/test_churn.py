@@ -1,0 +1,36 @@
+"""Nothing grows with the number of pods that have come and gone."""
+
+import gc
+import os
+import tracemalloc
+
+from swaplens.model import roster
+from swaplens.model.layout import kubernetes_cgroup
+
+
+def test_memory_descriptors_and_series_stay_flat(node, watch, monkeypatch):
+    monkeypatch.setattr(roster, "MAX_GONE_PODS", 20)
+    agent = watch(node, pods_file=False)
+    node.lists_pods = False
+
+    def churn(first, count):
+        for batch in range(first, first + count, 20):
+            pods = [node.add_pod(f"pod-{number}") for number in range(batch, batch + 20)]
+            agent.tick(2)
+            for pod in pods:
+                pod.delete()
+            agent.tick(20, step=10)
+        series = len(agent.scrape.samples)
+        kubernetes_cgroup.cache_clear()
+        gc.collect()
+        own = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/swaplens/*")])
+        return series, len(os.listdir("/proc/self/fd")), len(own.traces)
+
+    tracemalloc.start()
+    try:
+        *warm, blocks = churn(0, 200)
+        *later, later_blocks = churn(200, 200)
+    finally:
+        tracemalloc.stop()
+    assert later == warm
+    assert later_blocks - blocks < 100  # Far less than one object for each pod.
