@@ -60,7 +60,9 @@ def test_no_gpu_leaves_nvml_alone(node, nvml):
 @without_own_nvml
 def test_a_node_without_a_gpu_logs_one_line(node):
     done = swaplens("metrics", *node.flags)
-    assert done.stderr == "swaplens: gpu: this node has no NVIDIA GPU\n"
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("swaplens: gpu: this node has no NVIDIA GPU")
+    assert "libnvidia-ml.so.1: cannot open" in line
     assert 'source="gpu"' not in done.stdout
 
 

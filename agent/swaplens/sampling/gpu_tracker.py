@@ -59,7 +59,7 @@ class GpuTracker:
         if not self.has_gpu:
             self.health.status = None
             if is_first:
-                log.info("gpu: this node has no NVIDIA GPU")
+                log.info("gpu: this node has no NVIDIA GPU (%s)", self.problem)
             return
         self._report(answer, now)
         if not self._owners or self._owners.layout is not self._reader.layout:
