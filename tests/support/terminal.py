@@ -22,7 +22,7 @@ HOSTILE = "[red]x[/]\x1b]0;t\x07\n\x9b2J\u202e模型"
 
 def shown(*arguments, columns=80, **options):
     """What a command that succeeds prints."""
-    env = options.pop("env", os.environ) | {"COLUMNS": str(columns)}
+    env = options.pop("env", os.environ) | ({"COLUMNS": str(columns)} if columns else {})
     done = swaplens(*arguments, env=env, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -91,6 +91,7 @@ def record(node, steps, path):
         pods = PodsFile(node.pods_file, None)
         host = RecordingHost(live, pods, None)
         sampler = Sampler(Inputs(host, pods, node.name))
+        sampler.reader.node_files.mounts()
         archive = ArchiveWriter(file, Manifest(FORMAT, __version__, node.name, PAGE, True, True))
         for _ in steps:
             for fifth in range(5):

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import click
+import msgspec
 
 from swaplens.cli.listen import listen_option, run_until_stopped
 from swaplens.cli.node import PATH
@@ -14,7 +15,8 @@ from swaplens.cli.options import DEFAULT_ADDRESS, option
 from swaplens.cli.origin import hide_log
 from swaplens.export.endpoints import Endpoints
 from swaplens.export.server import Address, Server
-from swaplens.sampler import TICK_SECONDS
+from swaplens.model.oom.incident import Incident
+from swaplens.sampler import TICK_SECONDS, Published
 from swaplens.sampling.playback import from_first_kill, in_real_time
 from swaplens.sampling.replay import Replay
 from swaplens.text import printable
@@ -58,19 +60,21 @@ def command(listen: Address, recording: Path | None) -> None:
             for published in in_real_time(from_first_kill(path)):
                 is_first, endpoints.published = endpoints.published is None, published
                 if is_first:
-                    click.echo(_welcome(address, recording))
+                    click.echo(_welcome(address, recording, published))
             time.sleep(TICK_SECONDS)
 
     run_until_stopped(play)
 
 
-def _welcome(address: Address, recording: Path | None) -> str:
+def _welcome(address: Address, recording: Path | None, first: Published) -> str:
+    killed = (msgspec.json.decode(text, type=Incident).pod for text in reversed(first.incidents))
+    pod = shlex.quote(printable(next(filter(None, killed), "POD")))
     program, url = _program(), f"http://{address}"
     flag = "" if str(address) == DEFAULT_ADDRESS else f" --url {url}"
     steps = {
         f"{program} top{flag}": "who swaps, and whether it hurts",
         f"{program} oom{flag}": "who was OOM-killed",
-        f"{program} oom POD{flag}": "why, and what to change",
+        f"{program} oom {pod}{flag}": "why, and what to change",
         f"curl {url}/metrics": "what Prometheus scrapes",
     }
     width = max(map(len, steps))

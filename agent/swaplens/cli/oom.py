@@ -56,7 +56,7 @@ def command(
     from swaplens.views.terminal import Terminal, show_json
 
     hide_log()
-    source, record = _read(origin, log_file)
+    source, record = _read(origin, log_file, announce=output == "json")
     for caveat in _caveats(record):
         click.echo(printable(f"swaplens: {caveat}"), err=True)
     incidents = oldest_first(i for i in record.incidents if namespace in (None, i.namespace))
@@ -82,11 +82,11 @@ def command(
         terminal.show(no_kill_lines(name, pods, source, now, terminal.page))
 
 
-def _read(origin: OriginFlags, log_file: Path | None) -> tuple[str, Record]:
+def _read(origin: OriginFlags, log_file: Path | None, announce: bool) -> tuple[str, Record]:
     from swaplens.views.terminal import counted, with_progress
 
     if chosen_flag("log_file", "recording", "url") != "log_file" or log_file is None:
-        source = origin.choose()
+        source = origin.choose(announce)
         record = source.record()
         return source.name + " (a recording)" * bool(record.top and record.top.is_recording), record
     name = "standard input" if log_file == Path("-") else str(log_file)

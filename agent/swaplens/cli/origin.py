@@ -13,15 +13,23 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from swaplens.cli.node import PATH, NodeFlags, log, node_options, open_node, recording_option
+from swaplens.cli.node import (
+    PATH,
+    NodeFlags,
+    log,
+    node_options,
+    open_node,
+    recording_option,
+    sample_once,
+)
 from swaplens.cli.options import DEFAULT_ADDRESS, option
 from swaplens.errors import SwaplensError
 from swaplens.model.oom.incident import Incident
 from swaplens.model.pods import Pod
-from swaplens.model.recorder import Point, Track
 from swaplens.model.snapshot import Snapshot
 from swaplens.model.top import Top, top_of
 from swaplens.sampler import TICK_SECONDS, Published, Sampler
+from swaplens.sampling.early_rates import first_with_rates, with_early_rates
 
 _NODE_FLAGS = [field.name for field in fields(NodeFlags)]
 _url = option("--url", metavar="URL", help="Ask the agent at this address.")
@@ -113,33 +121,21 @@ class Node:
         self.name = f"the node at {flags.host_root}{remark}"
 
     def top(self) -> Top:
-        """The second second's, since a rate needs two samples."""
-        tops = self.follow(watch=False)
-        start = next(tops).time
-        return next(top for top in tops if abs(top.time - start) >= 0.95 * TICK_SECONDS)
+        with open_node(self._flags, follow=False) as node:
+            sampler = Sampler(node.inputs)
+            return self._top(first_with_rates(with_early_rates(sampler, node.run(sampler))))
 
-    def follow(self, watch: bool = True) -> Iterator[Top]:
-        with open_node(self._flags, follow=watch) as node:
-            sampler, early = Sampler(node.inputs), Track()
-            for published in node.run(sampler):
-                snapshot = _with_node_rates(published.snapshot, sampler, early)
-                yield top_of(snapshot, self._flags.node_name)
+    def follow(self) -> Iterator[Top]:
+        with open_node(self._flags, follow=True) as node:
+            sampler = Sampler(node.inputs)
+            yield from map(self._top, with_early_rates(sampler, node.run(sampler)))
 
     def record(self) -> Record:
-        with open_node(self._flags, follow=False) as node:
-            published = next(node.run(Sampler(node.inputs)))
-        return _record(published, top_of(published.snapshot, self._flags.node_name))
+        _, published = sample_once(self._flags)
+        return _record(published, self._top(published.snapshot))
 
-
-def _with_node_rates(snapshot: Snapshot, sampler: Sampler, early: Track) -> Snapshot:
-    """The sampler has the node's rates only after ten seconds, too late for whoever waits."""
-    if snapshot.memory.node.thrash is not None:
-        return snapshot
-    read = sampler.reader.node_files.read(snapshot.time)
-    early.add_point(Point(time.monotonic(), read.swap_in, read.stall_some, None))
-    rates, replace = early.rates(), msgspec.structs.replace
-    node = replace(snapshot.memory.node, thrash=rates.thrash, stall_ratio=rates.stall)
-    return replace(snapshot, memory=replace(snapshot.memory, node=node))
+    def _top(self, snapshot: Snapshot) -> Top:
+        return top_of(snapshot, self._flags.node_name)
 
 
 def _record(published: Published, top: Top) -> Record:
@@ -154,7 +150,8 @@ class OriginFlags(NamedTuple):
     insecure: bool
     recording: Path | None
 
-    def choose(self) -> Origin:
+    def choose(self, announce: bool = False) -> Origin:
+        """With `announce`, say on standard error what a search for the default found."""
         chosen = chosen_flag("recording", "url")
         if chosen == "recording" and self.recording:
             return Recording(self.recording)
@@ -162,12 +159,14 @@ class OriginFlags(NamedTuple):
             return Agent(self.url or "", self.ca_file, self.insecure)
         if chosen:
             return Node(self.node)
-        agent = Agent(DEFAULT_ADDRESS)
+        found: Origin = Agent(DEFAULT_ADDRESS)
         try:
-            agent.top()
+            found.top()
         except SwaplensError:
-            return Node(self.node, f" (no agent at {DEFAULT_ADDRESS})")
-        return agent
+            found = Node(self.node, f" (no agent answers at {DEFAULT_ADDRESS})")
+        if announce:
+            click.echo(f"swaplens: reading {found.name}", err=True)
+        return found
 
 
 def origin_options(command: Callable[..., None]) -> Callable[..., None]:

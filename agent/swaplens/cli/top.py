@@ -38,7 +38,7 @@ def command(origin: OriginFlags, once: bool, sort: str, namespace: str | None, o
     from swaplens.views.top import TopView
 
     hide_log()
-    source, terminal = origin.choose(), Terminal()
+    source, terminal = origin.choose(announce=output == "json"), Terminal()
     view = TopView(source.name, sort, namespace)
     if output == "json":
         show_json(arranged(source.top(), sort, namespace))

@@ -23,7 +23,7 @@ _GRAVITY = {concern: rank for rank, concern in enumerate(reversed(get_args(Conce
 
 
 class Row(Struct, frozen=True, gc=False):
-    """With no `container`, a pod: its containers cannot be measured, or a kill is tied to none."""
+    """With no `container`, a pod: no container of it is measured, or a kill is tied to none."""
 
     namespace: str
     pod: str
@@ -180,11 +180,10 @@ def _whole_pods(snapshot: Snapshot) -> Iterator[Row]:
     untied = Counter(kills.pods)
     for key, count in kills.containers.items():
         untied[key[:2]] -= count
-    measured = {memory.key[:2] for memory in snapshot.memory.containers}
-    ended = {(p.namespace, p.name) for p in snapshot.pods for c in p.containers if c.terminations}
+    with_rows = {memory.key[:2] for memory in snapshot.memory.containers}
+    with_rows |= {key[:2] for key, count in kills.containers.items() if count}
     running = {memory.key: memory for memory in snapshot.memory.pods}
-    sandboxed = running.keys() - measured - ended
-    for pod in {*+untied, *kills.last_by_pod, *sandboxed}:
+    for pod in {*+untied, *kills.last_by_pod, *(running.keys() - with_rows)}:
         last = kills.last_by_pod.get(pod)
         row = Row(*pod, None, pod in running, oom_kills=max(untied[pod], 0), last_kill=last)
         if memory := running.get(pod):

@@ -1,7 +1,7 @@
 """Plays a recording at the speed at which it was made."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile
 from pathlib import Path
 
@@ -11,15 +11,13 @@ from swaplens.sampling.replay import Replay
 _LONGEST_PAUSE = 3.0  # The recorded node may have stood still, or set its clock.
 
 
-def in_real_time(
-    recorded: Iterable[Published], sleep: Callable[[float], None] = time.sleep
-) -> Iterator[Published]:
+def in_real_time(recorded: Iterable[Published]) -> Iterator[Published]:
     due, last = time.monotonic(), None
     for published in recorded:
         now = published.snapshot.time
         due += 0 if last is None else min(max(now - last, 0), _LONGEST_PAUSE)
         last, due = now, max(due, time.monotonic() - TICK_SECONDS)
-        sleep(max(due - time.monotonic(), 0))
+        time.sleep(max(due - time.monotonic(), 0))
         yield published._replace(at=time.monotonic())
 
 

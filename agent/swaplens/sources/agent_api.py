@@ -88,7 +88,7 @@ def _tls(ca_file: Path | None, insecure: bool) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise SwaplensError(f"{ca_file} is not a readable PEM certificate") from error
-    if insecure:
+    if insecure and not ca_file:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     return context

@@ -28,7 +28,7 @@ def chart_lines(incident: Incident, history: History, page: Page) -> Iterator[Te
 def _columns(times: Sequence[float], values: Sequence[int | None], width: int) -> list[int | None]:
     """For each column, the last sample up to its end."""
     samples = list(zip(times, values, strict=False))
-    ends = (SECONDS * (column / width - 1) for column in range(1, width + 1))
+    ends = (SECONDS * column / width - SECONDS for column in range(1, width + 1))
     return [
         next((value for time, value in reversed(samples) if 0 <= end - time <= _LONGEST_GAP), None)
         for end in ends

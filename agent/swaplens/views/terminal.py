@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+import click
 import msgspec
 from rich.console import Console
 from rich.text import Text
@@ -59,9 +60,9 @@ def show_json(value: object) -> None:
     """An array has one item a line. In ASCII, so that no name can steer a terminal."""
     plain = msgspec.to_builtins(value)
     if isinstance(plain, list) and plain:
-        print("[\n" + ",\n".join(map(json.dumps, plain)) + "\n]")
+        click.echo("[\n" + ",\n".join(map(json.dumps, plain)) + "\n]")
     else:
-        print(json.dumps(plain, indent=2))
+        click.echo(json.dumps(plain, indent=2))
 
 
 def with_progress(items: Iterable[Item], label: str, unit: str) -> Iterator[Item]:

@@ -1,0 +1,162 @@
+import json
+import os
+
+import pytest
+from rich.cells import cell_len
+
+from swaplens.model.top import top_of
+from tests.support.agent import Scrape, serving
+from tests.support.fake_node import GIB, MIB
+from tests.support.nvml import StandIn, start_process
+from tests.support.terminal import HOSTILE, fill, in_terminal, line_of, shown
+
+
+def top(*flags, **options):
+    return json.loads(shown("top", "-o", "json", *flags, **options))
+
+
+def pods(*flags):
+    return [row["pod"] for row in top(*flags)["containers"]]
+
+
+def test_the_worst_come_first_with_their_reasons(recording):
+    rows = {row["pod"]: row for row in top("--recording", recording)["containers"]}
+    assert [(pod, row["concerns"]) for pod, row in rows.items()] == [
+        ("crashing", ["killed"]),
+        ("thrashing", ["thrashing", "near_limit"]),
+        ("leaking", ["kill_soon"]),
+        ("cold", ["swap_high"]),
+        ("healthy", []),  # At its limit, but with cache.
+        ("database", []),
+        ("batch", []),
+    ]
+    assert rows["thrashing"]["thrash_bytes_per_second"] == pytest.approx(20 * MIB)
+    assert rows["thrashing"]["stall_ratio"] == pytest.approx(0.4)
+    # 4 GiB of RAM and 1 GiB of swap were left, and 50 s have gone by.
+    assert rows["leaking"]["seconds_to_kill"] == pytest.approx(5 * 1024 / 16 - 50, abs=1)
+    assert (rows["crashing"]["running"], rows["crashing"]["oom_kills"]) == (False, 1)
+    assert rows["batch"]["memory_limit_bytes"] == "max"
+
+
+def test_figures_are_those_of_the_metrics(recording):
+    scrape = Scrape(shown("metrics", "--recording", recording))
+    rows = top("--recording", recording)["containers"]
+    for name in ("memory_usage_bytes", "swap_usage_bytes", "swap_limit_bytes", "headroom_bytes"):
+        in_top = {row["pod"]: row[name] for row in rows if row["running"]}
+        assert in_top == scrape.by("pod", f"container_{name}")
+
+
+@pytest.mark.parametrize(
+    ("order", "first"),
+    [("swap", "cold"), ("thrash", "thrashing"), ("kill-in", "leaking"), ("name", "cold")],
+)
+def test_sorting(recording, order, first):
+    assert pods("--recording", recording, "--sort", order)[0] == first
+
+
+def test_a_namespace_filter(recording):
+    assert pods("--recording", recording, "-n", "storage") == ["database", "batch"]
+    assert "No container of the namespace x" in shown("top", "--recording", recording, "-n", "x")
+
+
+def test_the_table_at_80_columns(recording):
+    table = shown("top", "--recording", recording)
+    assert line_of(table, "thrashing").split()[1:] == [
+        *("█████", "100%", "█····", "25%"),
+        *("20M/s", "40%", "-", "0"),
+    ]
+    assert "█▒▒▒▒ 100%" in line_of(table, "healthy")
+    assert "4 min" in line_of(table, "leaking")
+    assert "Guaranteed" in line_of(table, "database")
+    assert "2 GiB of 16 GiB    thrash 20 MiB/s" in table
+    assert "kubelet 12 MiB in swap" in table
+    assert "RECORDING" in table
+
+
+def test_a_wide_table_adds_sizes_and_ages_on_the_recordings_clock(recording):
+    table = shown("top", "--recording", recording, columns=160)
+    assert "768M/1G" in line_of(table, "cold")
+    assert line_of(table, "crashing").endswith("killed 10 s ago")
+
+
+def test_it_falls_back_to_ascii(recording):
+    table = shown("top", "--recording", recording, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "####.  75%" in line_of(table, "cold")
+
+
+@pytest.mark.parametrize("columns", [80, 120, 160])
+def test_gpus_and_long_hostile_names_fit(node, tmp_path, columns):
+    nvml = StandIn(tmp_path / "nvml")
+    vllm = node.add_pod("vllm-llama-70b-instruct-" * 4 + "x7k2p", "inference-production")
+    nvml.add_gpu(utilization=75).run(start_process(vllm["server"]), 70 * GIB)
+    node.add_pod("other").name = HOSTILE
+    node.write_pods()
+    table = shown("top", *node.flags, columns=columns, env=nvml.env)
+    assert all(line.isprintable() and cell_len(line) <= columns for line in table.split("\n"))
+    assert " 70G " in line_of(table, "x7k2p")
+    assert "70 GiB of 80 GiB    busy   75%" in table
+    assert "[red]x" in table
+
+
+def test_a_pipe_gets_whole_names_and_rates_of_a_live_node(node, monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    node.add_pod(name := "long-" * 20 + "name")
+    (node.root / "dev/kmsg").unlink()
+    table = shown("top", *node.flags, columns=None)
+    assert line_of(table, f"default/{name}/server").split()[-4:] == ["0", "0", "-", "0"]
+    assert "thrash 0 B/s" in table
+    assert "kernel_log is down" in table
+
+
+def test_a_sandboxed_pod_and_a_kill_tied_to_no_container_get_a_row(node, watch):
+    sandboxed = node.add_pod("kata")
+    sandboxed["server"].cgroup.set(usage=0)
+    sandboxed.cgroup.set(usage=2 * GIB)
+    sizes = {"request": GIB, "limit": 2 * GIB}
+    pair = node.add_pod("pair", first=sizes, second=sizes)
+    agent = watch(node).tick(2)
+    node.kill(pair.cgroup, pair.cgroup, log=None)
+    rows = top_of(agent.tick(3).published.snapshot, None).containers
+    whole = [(row.pod, row.oom_kills, row.memory_usage_bytes) for row in rows if not row.container]
+    assert whole == [("pair", 1, MIB), ("kata", 0, 2 * GIB)]
+
+
+def test_an_agent_gives_what_the_node_gives(node, tmp_path):
+    node.add_pod("cold")["server"].cgroup.set(swap=GIB)
+    with serving(tmp_path / "agent", *node.flags) as agent:
+        local = top(*node.flags)["containers"]
+        assert top("--url", agent.url)["containers"] == local
+    assert local[0]["concerns"] == ["swap_high"]
+
+
+def test_the_live_view_scrolls_sorts_follows_and_quits(node, tmp_path):
+    fill(node, 20)
+    with in_terminal(tmp_path, "top", *node.flags) as tmux:
+        screen = tmux.screen("1-18 of 40 rows")
+        assert "web-0019" in screen.splitlines()[5]
+        assert "\x1b[32m" in tmux.screen("rows", styles=True)
+        tmux("send-keys", "NPage", "Down")
+        tmux.screen("20-37 of 40 rows")
+        tmux("send-keys", "End", "End")
+        tmux.screen("23-40 of 40 rows")
+        tmux("send-keys", "s")
+        tmux.screen("1-18 of 40 rows   s sort: ram")
+        node.pods[0]["proxy"].cgroup.set(usage=500 * MIB)
+        assert "web-0000" in tmux.screen("98%").splitlines()[5]
+        tmux("resize-window", "-x", 160, "-y", 60)
+        tmux.screen("500M/512M")
+        tmux("send-keys", "q")
+        tmux.screen("exit 0 icanon")
+
+
+def test_the_live_view_outlasts_its_agent_and_obeys_no_color_and_ctrl_c(node, tmp_path):
+    node.add_pod("vllm")["server"].cgroup.set(usage=6 * GIB)
+    with (
+        serving(tmp_path / "agent", *node.flags) as agent,
+        in_terminal(tmp_path, "top", "--url", agent.url, variables="NO_COLOR=1") as tmux,
+    ):
+        assert "\x1b[32m" not in tmux.screen("75%", styles=True)
+        agent.process.kill()
+        assert "vllm" in tmux.screen("Stale: cannot reach")
+        tmux("send-keys", "C-c")
+        assert tmux.screen("exit").strip() == "exit 0 icanon"
