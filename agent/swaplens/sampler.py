@@ -10,7 +10,7 @@ from swaplens.model.snapshot import Snapshot
 from swaplens.sampling.gpu_tracker import GpuTracker
 from swaplens.sampling.kill_tracker import KillTracker, Saved, Update
 from swaplens.sampling.kill_watch import LOOK_SECONDS, KillWatch
-from swaplens.sampling.node_reader import NodeReader
+from swaplens.sampling.node_reader import NodeReader, Occasion
 from swaplens.sources.gpu import GpuSource
 from swaplens.sources.host import Host
 from swaplens.sources.pods import PodSource
@@ -68,11 +68,9 @@ class Sampler:
         has_new_members = reader.refresh_members(now, changes, tracker.killed_pods)
         if has_new_members:
             self._pods, self._has_new_names = tuple(reader.roster.shown.values()), True
-        read_all = has_new_members or (is_tick and reader.is_full_pass_due(now))
-        evidence = self._watch.look(
-            now, changes, is_tick=is_tick, read_all=read_all, is_waiting=tracker.is_waiting
-        )
-        reader.read(now, is_tick=is_tick, has_new_members=has_new_members)
+        occasion = Occasion(is_tick, is_tick and reader.is_full_pass_due(now), has_new_members)
+        evidence = self._watch.look(now, changes, occasion, tracker.is_waiting)
+        reader.read(now, occasion)
         log_status = self._watch.log_health.status
         has_log = log_status is not None and log_status.up
         self.gpu.update(now, has_new_members=has_new_members, has_log=has_log)

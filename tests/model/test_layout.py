@@ -18,7 +18,7 @@ PATHS = st.lists(NAMES, min_size=1, max_size=7).map(lambda names: "/" + "/".join
 
 def layout_of(paths):
     folders = sorted({step for path in paths for step in lineage(path)})
-    return Layout((folder, inode) for inode, folder in enumerate(folders))
+    return Layout((folder, serial) for serial, folder in enumerate(folders))
 
 
 @given(st.lists(PATHS, max_size=6), PATHS)

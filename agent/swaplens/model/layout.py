@@ -33,7 +33,7 @@ class Cgroup(Struct, frozen=True):
     container_id: str = ""  # Empty also for a pod's child that is no container, such as conmon.
     qos: Qos | None = None
     unit: str = ""
-    inode: int = 0
+    serial: int = 0  # Higher for a newer cgroup.
 
 
 def parent(path: str) -> str:
@@ -82,8 +82,8 @@ class Layout:
     MAX_UNITS = 256  # Further ones count as "other".
 
     def __init__(self, folders: Iterable[tuple[str, int]] = ()) -> None:
-        """Take each folder's path and inode, parents first."""
-        found = [(path, inode, kubernetes_cgroup(path)) for path, inode in folders]
+        """Take each folder's path and serial, parents first."""
+        found = [(path, serial, kubernetes_cgroup(path)) for path, serial in folders]
         self.pod_roots = [
             path
             for path, _, cgroup in found
@@ -92,14 +92,14 @@ class Layout:
         self._groups = {*_SERVICE_GROUPS, *(a for r in self.pod_roots for a in lineage(parent(r)))}
         self.cgroups: dict[str, Cgroup] = {}
         units = {"other"}
-        for path, inode, known in found:
+        for path, serial, known in found:
             cgroup = known or self._outside_pods(path)
             if cgroup.path != path or (cgroup.unit and len(units) > self.MAX_UNITS):
                 continue
             name = path[1:] if cgroup.unit in units else cgroup.unit
             if name:
                 units.add(name := path if name in units else name)
-            self.cgroups[path] = structs.replace(cgroup, inode=inode, unit=name)
+            self.cgroups[path] = structs.replace(cgroup, serial=serial, unit=name)
 
     def of_kind(self, kind: Kind) -> list[Cgroup]:
         return [cgroup for cgroup in self.cgroups.values() if cgroup.kind == kind]

@@ -46,7 +46,7 @@ class Members:
 
 def _recency(cgroup: Cgroup, spec: ContainerSpec) -> tuple[bool, bool, int]:
     ended = any(cgroup.container_id == t.container_id for t in spec.terminations)
-    return (not ended, cgroup.container_id == spec.id, cgroup.inode)
+    return (not ended, cgroup.container_id == spec.id, cgroup.serial)
 
 
 def expected_entitlement(

@@ -79,7 +79,7 @@ def _container(
     return ContainerMemory(
         key=member.key,
         working_set=working_set,
-        demand_peak=track.demand_peak(),
+        demand_peak=track.demand_peak,
         anon=stat.anon,
         file=stat.file,
         shmem=stat.shmem,

@@ -1,9 +1,10 @@
 """The flight recorder: the last minutes of each container, in bounded memory."""
 
-from array import array
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
+
+from msgspec import Struct, msgpack
 
 from swaplens.model.readings import Reading
 
@@ -15,14 +16,14 @@ _SHORTEST_RATE_SPAN = 0.9
 _JITTER = 0.5
 
 
-class Point(NamedTuple):
+class Point(Struct, frozen=True, gc=False):
     time: float
     swap_in: int | None
     stall: float | None
     demand: int | None
 
 
-class Rates(NamedTuple):
+class Rates(Struct, frozen=True, gc=False):
     thrash: float | None = None
     stall: float | None = None
     growth: float | None = None
@@ -31,15 +32,19 @@ class Rates(NamedTuple):
 class Track:
     """The full readings of one cgroup."""
 
-    __slots__ = ("points", "reading")
+    __slots__ = ("demand_peak", "points", "reading")
 
     def __init__(self) -> None:
         self.points: deque[Point] = deque()
         self.reading = Reading()
+        self.demand_peak: int | None = None
 
     def add(self, now: float, reading: Reading) -> None:
         self.reading = reading
         self.add_point(Point(now, reading.stat.swap_in, reading.stall_some, reading.demand))
+        start = now - PEAK_SECONDS
+        recent = [p.demand for p in self.points if p.time >= start and p.demand is not None]
+        self.demand_peak = max(recent) if recent else None
 
     def add_point(self, point: Point) -> None:
         self.points.append(point)
@@ -63,10 +68,6 @@ class Track:
             _rate(old.swap_in, new.swap_in, span), _rate(old.stall, new.stall, span), growth
         )
 
-    def demand_peak(self) -> int | None:
-        start = self.points[-1].time - PEAK_SECONDS
-        return max([d for t, _, _, d in self.points if t >= start and d is not None], default=None)
-
 
 def _rate(old: float | None, new: float | None, span: float) -> float | None:
     return None if old is None or new is None or new < old else (new - old) / span
@@ -81,7 +82,7 @@ class Sample(NamedTuple):
 class _Frame(NamedTuple):
     time: float
     columns: Mapping[str, int]
-    values: Sequence[int]  # Every container's usage, then every container's swap; -1 if unread.
+    values: bytes  # Every container's usage, then every container's swap.
     node_swap_free: int | None
 
 
@@ -103,16 +104,15 @@ class Recorder:
         node_swap_free: int | None,
     ) -> None:
         """Keep one second's usage and swap. `columns` gives each container's place in them."""
-        packed = array("q", [-1 if value is None else value for value in values])
-        self._frames.append(_Frame(now, columns, packed, node_swap_free))
+        self._frames.append(_Frame(now, columns, msgpack.encode(values), node_swap_free))
 
     def samples(self, path: str, since: float, until: float) -> list[Sample]:
         samples = []
-        for time, columns, values, _ in self._frames:
+        for time, columns, packed, _ in self._frames:
             if since <= time <= until and (column := columns.get(path)) is not None:
-                usage, swap = values[column], values[column + len(columns)]
-                if usage >= 0:
-                    samples.append(Sample(time, usage, swap if swap >= 0 else None))
+                values = msgpack.decode(packed)
+                if values[column] is not None:
+                    samples.append(Sample(time, values[column], values[column + len(columns)]))
         return samples
 
     def node_swap_free(self, since: float) -> list[int]:

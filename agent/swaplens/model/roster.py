@@ -65,8 +65,8 @@ class Roster:
 
         def recency(entry: _Entry) -> tuple[float, ...]:
             uid = entry.pod.uid
-            inode = running[uid].inode if uid in running else 0
-            return (entry.left is None, uid in running, uid in in_api, entry.pod.created, inode)
+            serial = running[uid].serial if uid in running else 0
+            return (entry.left is None, uid in running, uid in in_api, entry.pod.created, serial)
 
         by_name = {
             (entry.pod.namespace, entry.pod.name): entry.pod

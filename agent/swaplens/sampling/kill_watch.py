@@ -11,14 +11,14 @@ from swaplens.model.layout import is_within, parent
 from swaplens.model.oom.reconciler import Ended
 from swaplens.model.oom.report import Report
 from swaplens.model.readings import Events, Moment
-from swaplens.sampling.node_reader import NodeReader
+from swaplens.sampling.node_reader import NodeReader, Occasion
 from swaplens.sources.cgroup_tree import MOUNT
 from swaplens.sources.cgroups import files
 from swaplens.sources.host import Changes
 from swaplens.sources.kernel_log import KernelLog
 
 LOOK_SECONDS = 0.2
-_EVENTS = "/memory.events"
+_EVENTS = "memory.events"
 
 
 class Evidence(NamedTuple):
@@ -43,7 +43,8 @@ class KillWatch:
         self._reports_are_due = self._has_backlog = False
         self._wants_look = True
         self._last_look = -math.inf
-        self._all_armed = False
+        self._unarmed: set[str] = set()  # Cgroups whose next event will send no notification.
+        self._can_arm = False
         self._node_kills: int | None = None
         self._ended: list[Ended] = []
 
@@ -59,17 +60,21 @@ class KillWatch:
             self._has_backlog |= not was_up
 
     def look(
-        self, now: Moment, changes: Changes, *, is_tick: bool, read_all: bool, is_waiting: bool
+        self, now: Moment, changes: Changes, occasion: Occasion, is_waiting: bool
     ) -> Evidence | None:
         """The evidence, if anything may have happened. `is_waiting` asks for a second look."""
-        if read_all:
+        if occasion.has_new_members or changes.lost:
             self._ended = self._find_ended()
-        self._wants_look |= self._counters_moved(changes, is_tick, read_all)
-        is_too_soon = now.steady - self._last_look < LOOK_SECONDS / 2
-        if (self.is_settled and not is_waiting) or is_too_soon:
+            self._unarmed = self._reader.layout.cgroups.keys() - {""}
+            self._arm(list(self._unarmed))
+            self._wants_look = True
+        self._wants_look |= self._counters_moved(changes, occasion)
+        has_news = is_waiting or not self.is_settled
+        if not (has_news or occasion.is_full) or now.steady - self._last_look < LOOK_SECONDS / 2:
             return None
-        if not read_all:
-            self._read_counters()
+        if has_news:
+            self._node_kills = self._reader.node_files.oom_kills()
+            self._reader.cgroup_files.read_events(list(self._reader.layout.cgroups))
         self._wants_look, self._last_look = False, now.steady
 
         # A report waits for one look, by when the kernel has logged the rest of its group.
@@ -80,28 +85,26 @@ class KillWatch:
         self._reports_are_due = bool(self._reports)
         return Evidence(reports, self._events(), self._ended, has_backlog)
 
-    def _counters_moved(self, changes: Changes, is_tick: bool, read_all: bool) -> bool:
+    def _counters_moved(self, changes: Changes, occasion: Occasion) -> bool:
         reader = self._reader
-        if read_all:
-            paths = [path for path in reader.layout.cgroups if path]
-            self._all_armed = all([*map(reader.host.arm, files(paths, "memory.events"))])
-            self._read_counters()
-            return True
-        if is_tick and not self._all_armed:
-            return self._read_counters()
-        written = (file.removeprefix(MOUNT).removesuffix(_EVENTS) for file in changes.files)
+        written = (file.removeprefix(MOUNT).removesuffix(f"/{_EVENTS}") for file in changes.files)
         paths = [path for path in written if path in reader.layout.cgroups]
-        # A counter at the top sees all below it. The others can wait for the next full pass.
-        for file in files([path for path in paths if not parent(path)], "memory.events"):
-            reader.host.arm(file)
-        moved = reader.cgroup_files.read_events(paths)
-        return moved or (is_tick and reader.node_files.oom_kills() != self._node_kills)
+        self._unarmed.update(paths)
+        if occasion.is_full or (occasion.is_tick and not self._can_arm):
+            paths = list(self._unarmed)
+            self._arm(paths)
+        elif tops := [path for path in paths if not parent(path)]:
+            self._arm(tops)  # These see all below them, so the rest can wait for a full pass.
+        if paths and reader.cgroup_files.read_events(paths):
+            return True
+        return occasion.is_tick and reader.node_files.oom_kills() != self._node_kills
 
-    def _read_counters(self) -> bool:
-        reader, before = self._reader, self._node_kills
-        self._node_kills = reader.node_files.oom_kills()
-        moved = reader.cgroup_files.read_events(list(reader.layout.cgroups))
-        return moved or self._node_kills != before
+    def _arm(self, paths: list[str]) -> None:
+        results = map(self._reader.host.arm, files(paths, _EVENTS))
+        armed = [path for path, is_armed in zip(paths, results, strict=True) if is_armed]
+        if len(paths) == len(self._unarmed):
+            self._can_arm = len(armed) == len(paths)
+        self._unarmed.difference_update(armed)
 
     def _events(self) -> dict[str, Events]:
         reader = self._reader

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Container, Sequence
-from operator import add, gt
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -16,7 +16,7 @@ from swaplens.model.recorder import Point, Recorder, Track
 from swaplens.model.roster import LogNames, Roster
 from swaplens.model.snapshot import Memory, NodeMemory
 from swaplens.sources.cgroup_tree import CgroupTree
-from swaplens.sources.cgroups import CgroupFiles, files
+from swaplens.sources.cgroups import CgroupFiles
 from swaplens.sources.host import Changes, Host
 from swaplens.sources.node import NodeFiles
 from swaplens.sources.pod_list import ApiPod, to_pod
@@ -28,6 +28,14 @@ _YOUNG_SECONDS = 2.5  # The runtime writes a cgroup's limits just after it has m
 # A container that outgrows its recent sizes by this much is read ahead of its turn.
 _BURST_SHARE, _BURST_BYTES, _MAX_BURSTS = 1.05, 4 << 20, 16
 _UNREAD = Reading()
+
+
+class Occasion(NamedTuple):
+    """What is due in one step of the sampler."""
+
+    is_tick: bool
+    is_full: bool  # Every tenth tick.
+    has_new_members: bool
 
 
 class NodeReader:
@@ -53,7 +61,6 @@ class NodeReader:
         self._next_full = -math.inf
         self._young: dict[str, float] = {}
         self._columns: dict[str, int] = {}
-        self._fast_files: list[str] = []
         self._burst_levels: list[float] = []
 
     @property
@@ -83,9 +90,9 @@ class NodeReader:
     def is_full_pass_due(self, now: Moment) -> bool:
         return now.steady >= self._next_full
 
-    def read(self, now: Moment, *, is_tick: bool, has_new_members: bool) -> None:
-        """Read what is due: usage and swap on each tick, and the rest on every tenth."""
-        is_full = is_tick and self.is_full_pass_due(now)
+    def read(self, now: Moment, occasion: Occasion) -> None:
+        """Read usage and swap on each tick, and the rest in a full pass."""
+        is_tick, is_full, has_new_members = occasion
         self._young = {path: end for path, end in self._young.items() if end > now.steady}
         if is_full:
             self._read_node(now)
@@ -93,7 +100,7 @@ class NodeReader:
             self._read_cgroups(now.steady, is_full)
             self._derive()
         if is_tick or has_new_members:
-            counts = self.cgroup_files.counts(self._fast_files)
+            counts = self.cgroup_files.usage_and_swap(list(self._columns))
             self.usage, self.swap = counts[: len(self._columns)], counts[len(self._columns) :]
         if is_tick:
             self.recorder.add_frame(now.steady, self._columns, counts, self.node_files.swap_free())
@@ -160,21 +167,21 @@ class NodeReader:
         paths = [member.path for member in running]
         if paths != list(self._columns):
             self._columns = {path: column for column, path in enumerate(paths)}
-            self._fast_files = files(paths, "memory.current") + files(paths, "memory.swap.current")
         self._burst_levels = [self._burst_level(path) for path in paths]
 
     def _burst_level(self, path: str) -> float:
         """Page cache counts as it last stood, so that only a rise in demand can reach this."""
         track = self.recorder.tracks[path]
         reading = track.reading
-        slack = (track.demand_peak() or 0) - (reading.demand or 0)
+        slack = (track.demand_peak or 0) - (reading.demand or 0)
         return ((reading.usage or 0) + (reading.swap or 0) + slack) * _BURST_SHARE + _BURST_BYTES
 
     def _catch_bursts(self, now: float) -> None:
         """Read ahead where demand may be at a new peak, which could be over in ten seconds."""
-        sizes = map(add, [usage or 0 for usage in self.usage], [swap or 0 for swap in self.swap])
-        grown = zip(self._columns, map(gt, sizes, self._burst_levels), strict=True)
-        paths = [path for path, has_grown in grown if has_grown][:_MAX_BURSTS]
+        rows = zip(self._columns, self.usage, self.swap, self._burst_levels, strict=True)
+        grown = [path for path, usage, swap, level in rows if (usage or 0) + (swap or 0) > level]
+        if not (paths := grown[:_MAX_BURSTS]):
+            return
         for path, reading in zip(paths, self.cgroup_files.containers(paths), strict=True):
             self.recorder.add_reading(path, now, reading)
             self._burst_levels[self._columns[path]] = self._burst_level(path)

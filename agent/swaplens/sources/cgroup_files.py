@@ -1,8 +1,12 @@
 """Parsers for the text of cgroup and /proc files. They raise ValueError on a malformed one."""
 
 import math
+import re
+from functools import lru_cache
 
 from swaplens.model.readings import Stat
+
+_PRESSURE = re.compile(rb"some .* total=(\d{1,20})\n(?:full .* total=(\d{1,20})\n)?")
 
 
 def parse_count(text: bytes) -> int:
@@ -12,29 +16,41 @@ def parse_count(text: bytes) -> int:
     return count
 
 
+@lru_cache(maxsize=256)  # Limits seldom change.
 def parse_limit(text: bytes) -> float:
     return math.inf if text.rstrip() == b"max" else parse_count(text)
 
 
-def parse_keyed(text: bytes, keys: tuple[bytes, ...]) -> list[int | None]:
-    """The values of these keys in lines of `key value`. An unfinished last line is left out."""
-    words = text[: text.rfind(b"\n") + 1].split()
-    if not words or len(words) % 2:
-        raise ValueError("not lines of a key and a value")
-    found = dict(zip(words[::2], words[1::2], strict=True))
-    return [int(found[key]) if key in found else None for key in keys]
+class KeyedParser:
+    """Gives the values of some keys from lines of `key value`, and None for an absent key."""
+
+    def __init__(self, *keys: bytes) -> None:
+        self._wanted = keys
+        # A kernel prints its keys in one order, so where they stand is found only once.
+        self._layout: tuple[list[bytes], list[int | None]] = ([], [])
+
+    def __call__(self, text: bytes) -> list[int | None]:
+        words = text[: text.rfind(b"\n") + 1].split()  # An unfinished last line may be cut short.
+        if not words or len(words) % 2:
+            raise ValueError("not lines of a key and a value")
+        keys, places = self._layout
+        if words[::2] != keys:
+            keys = words[::2]
+            places = [2 * keys.index(key) + 1 if key in keys else None for key in self._wanted]
+            self._layout = (keys, places)
+        return [place and int(words[place]) for place in places]
 
 
 def parse_pressure(text: bytes) -> tuple[float | None, float | None]:
     """Seconds in which some, and all, tasks were stalled."""
-    totals = {line[:4]: int(line.rpartition(b"total=")[2]) / 1e6 for line in text.split(b"\n")[:-1]}
-    if not totals:
+    if not (match := _PRESSURE.match(text)):
         raise ValueError("no whole line")
-    return totals.get(b"some"), totals.get(b"full")
+    some, full = match.groups()
+    return int(some) / 1e6, None if full is None else int(full) / 1e6
 
 
 SWAP_TRAFFIC_KEYS = (b"pswpin", b"zswpin", b"pswpout", b"zswpout")
-_STAT_KEYS = (
+_parse_stat_keys = KeyedParser(
     *(b"anon", b"file", b"shmem", b"kernel", b"swapcached", b"inactive_file", b"unevictable"),
     *(b"pgmajfault", b"workingset_refault_file", b"workingset_refault_anon", *SWAP_TRAFFIC_KEYS),
 )
@@ -45,7 +61,7 @@ def swap_bytes(device_pages: int | None, zswap_pages: int | None, page_size: int
 
 
 def parse_stat(text: bytes, page_size: int) -> Stat:
-    values = parse_keyed(text, _STAT_KEYS)
+    values = _parse_stat_keys(text)
     file_refault, anon_refault, read, zswap_read, written, zswap_written = values[-6:]
     if read is None:
         read, zswap_read = anon_refault, None  # Refaults already include zswap.

@@ -1,6 +1,7 @@
 """Finds the node's cgroups, and lists again only the folders that changed."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from swaplens.health import Health
 from swaplens.model.layout import Layout, kubernetes_cgroup
@@ -16,6 +17,8 @@ class CgroupTree:
         self._host = host
         self._health = health
         self._inodes: dict[str, int] = {}
+        self._serials: dict[str, int] = {}
+        self._counter = count()
         self._listings: dict[str, dict[str, int]] = {}
         self._all_watched = False
         self._next_rescan = float("-inf")
@@ -41,10 +44,13 @@ class CgroupTree:
         inodes = dict(self._walk("", mount_inode)) if mount_inode is not None else {}
         for path in self._inodes.keys() - inodes.keys():
             self._forget(path)
-        if inodes == self._inodes:
+        if inodes == self._inodes and not self.replaced:
             return False
         self._inodes = inodes
-        self.layout = Layout(inodes.items())
+        # Among those found together, the kernel's inodes rise with time.
+        for path in sorted(inodes.keys() - self._serials.keys(), key=inodes.__getitem__):
+            self._serials[path] = next(self._counter)
+        self.layout = Layout((path, self._serials[path]) for path in inodes)
         return True
 
     def _walk(self, path: str, inode: int) -> Iterator[tuple[str, int]]:
@@ -78,4 +84,5 @@ class CgroupTree:
     def _forget(self, path: str) -> None:
         self._host.forget(MOUNT + path)
         self._listings.pop(path, None)
+        self._serials.pop(path, None)
         self.replaced.add(path)

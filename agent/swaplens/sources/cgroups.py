@@ -1,7 +1,7 @@
 """Reads the memory files of cgroups, one file across many cgroups at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from msgspec import structs
@@ -9,8 +9,8 @@ from msgspec import structs
 from swaplens.health import Health
 from swaplens.model.readings import Events, Reading, Stat
 from swaplens.sources.cgroup_files import (
+    KeyedParser,
     parse_count,
-    parse_keyed,
     parse_limit,
     parse_pressure,
     parse_stat,
@@ -23,12 +23,24 @@ Parsed = TypeVar("Parsed")
 _NUMBER_SIZE = 32
 _SHORT_FILE_SIZE = 400
 _STAT_SIZE = 8192
-_EVENT_KEYS = (b"oom_kill", b"oom_group_kill", b"oom", b"high", b"max")
-_parse_swap_events = partial(parse_keyed, keys=(b"max", b"fail"))
+_parse_events = KeyedParser(b"oom_kill", b"oom_group_kill", b"oom", b"high", b"max")
+_parse_own_oom = KeyedParser(b"oom")
+_parse_swap_events = lru_cache(maxsize=256)(KeyedParser(b"max", b"fail"))
 
 
 def files(paths: Iterable[str], name: str) -> list[str]:
     return [f"{MOUNT}{path}/{name}" for path in paths]
+
+
+class _FileNames(dict[str, str]):
+    """One file's path by cgroup. Building and hashing these anew costs as much as reading them."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __missing__(self, path: str) -> str:
+        (self[path],) = files([path], self._name)
+        return self[path]
 
 
 class CgroupFiles:
@@ -36,6 +48,7 @@ class CgroupFiles:
         self._host = host
         self._health = health
         self._parse_stat = partial(parse_stat, page_size=host.page_size)
+        self._names: dict[str, _FileNames] = {}
         self._event_texts: dict[str, bytes] = {}
         self.events: dict[str, Events] = {}
 
@@ -49,8 +62,12 @@ class CgroupFiles:
             return "cgroup v2 has no memory controller, so containers have no figures"
         return None
 
-    def counts(self, count_files: Sequence[str]) -> Sequence[int | None]:
-        """The fast pass: files of one number, as named by `files`."""
+    def usage_and_swap(self, paths: Sequence[str]) -> list[int | None]:
+        """The fast pass: every cgroup's usage, then every cgroup's swap."""
+        return [*self._counts(paths, "memory.current"), *self._counts(paths, "memory.swap.current")]
+
+    def _counts(self, paths: Sequence[str], name: str) -> Sequence[int | None]:
+        count_files = self._files(paths, name)
         texts = self._host.read_held(count_files, _NUMBER_SIZE, self._unreadable)
         try:
             counts = list(map(int, texts))  # type: ignore[arg-type]  # None fails like bad text.
@@ -73,46 +90,25 @@ class CgroupFiles:
     def units(self, paths: Sequence[str]) -> list[Reading]:
         swap_limits = self._column(paths, "memory.swap.max", parse_limit)
         return [
-            Reading(usage, swap, limit, swap_limit, stat=stat or Stat())
+            Reading(usage, swap, limit, swap_limit, stat=stat)
             for usage, swap, limit, swap_limit, stat in zip(
                 *self._total_columns(paths), swap_limits, self._stats(paths), strict=True
             )
         ]
 
     def containers(self, paths: Sequence[str]) -> list[Reading]:
-        rows = zip(
-            *self._total_columns(paths),
-            self._column(paths, "memory.swap.max", parse_limit),
-            self.counts(files(paths, "memory.swap.peak")),
-            self._column(paths, "memory.swap.events", _parse_swap_events),
-            self._stats(paths),
-            self._column(paths, "memory.pressure", parse_pressure),
-            strict=True,
-        )
-        readings = []
-        for path, row in zip(paths, rows, strict=True):
-            usage, swap, limit, swap_limit, swap_peak, refusals, stat, stall = row
+        usage, swap, limits = self._total_columns(paths)
+        swap_limits = self._column(paths, "memory.swap.max", parse_limit)
+        for index, path in enumerate(paths):
             if "/crio-" in path:  # crun puts the limits on a child.
-                child = f"{path}/container"
-                limit = _least(limit, self._once(child, "memory.max", parse_limit))
-                swap_limit = _least(swap_limit, self._once(child, "memory.swap.max", parse_limit))
-            at_max, failed = refusals or (None, None)
-            some, full = stall or (None, None)
-            readings.append(
-                Reading(
-                    usage,
-                    swap,
-                    limit,
-                    swap_limit,
-                    swap_peak,
-                    at_max,
-                    failed,
-                    stat or Stat(),
-                    some,
-                    full,
-                )
-            )
-        return readings
+                for column, name in ((limits, "memory.max"), (swap_limits, "memory.swap.max")):
+                    inner = self._once(f"{path}/container", name, parse_limit)
+                    column[index] = _least(column[index], inner)
+        peaks = self._counts(paths, "memory.swap.peak")
+        refusals = _split(self._column(paths, "memory.swap.events", _parse_swap_events))
+        stalls = _split(self._column(paths, "memory.pressure", parse_pressure))
+        columns = (usage, swap, limits, swap_limits, peaks, *refusals, self._stats(paths), *stalls)
+        return list(map(Reading, *columns))
 
     def swap_peak(self, path: str) -> int | None:
         return self._once(path, "memory.swap.peak", parse_count)
@@ -126,7 +122,7 @@ class CgroupFiles:
         """Update `events` in this order, and say whether an OOM counter moved."""
         moved = False
         texts = self._host.read_held(
-            files(paths, "memory.events"), _SHORT_FILE_SIZE, self._unreadable
+            self._files(paths, "memory.events"), _SHORT_FILE_SIZE, self._unreadable
         )
         for path, text in zip(paths, texts, strict=True):
             if text is None:
@@ -138,14 +134,15 @@ class CgroupFiles:
         return moved
 
     def forget(self, path: str) -> bool:
+        for names in self._names.values():
+            names.pop(path, None)
         self._event_texts.pop(path, None)
         return self.events.pop(path, None) is not None
 
     def _events(self, path: str, text: bytes) -> Events | None:
         """None for a file that is empty or cut short: that is no news, not a count of 0."""
-        parse = partial(parse_keyed, keys=_EVENT_KEYS)
-        (values,) = self._parse_each(files([path], "memory.events"), [text], parse)
-        kills, groups, ooms, high, at_max = values or [None] * len(_EVENT_KEYS)
+        (values,) = self._parse_each(files([path], "memory.events"), [text], _parse_events)
+        kills, groups, ooms, high, at_max = values or [None] * 5
         old = self.events.get(path)
         if kills is None or (old and old.oom_group_kill is not None and groups is None):
             return None
@@ -153,7 +150,7 @@ class CgroupFiles:
             return structs.replace(old, high=high, max=at_max)
         own_oom: int | None = 0
         if ooms:
-            local = self._once(path, "memory.events.local", partial(parse_keyed, keys=(b"oom",)))
+            local = self._once(path, "memory.events.local", _parse_own_oom)
             own_oom = local[0] if local else None
         return Events(kills, groups, ooms, own_oom, high, at_max)
 
@@ -161,13 +158,19 @@ class CgroupFiles:
         self, paths: Sequence[str]
     ) -> tuple[Sequence[int | None], Sequence[int | None], list[float | None]]:
         return (
-            self.counts(files(paths, "memory.current")),
-            self.counts(files(paths, "memory.swap.current")),
+            self._counts(paths, "memory.current"),
+            self._counts(paths, "memory.swap.current"),
             self._column(paths, "memory.max", parse_limit),
         )
 
-    def _stats(self, paths: Sequence[str]) -> list[Stat | None]:
-        return self._column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
+    def _stats(self, paths: Sequence[str]) -> list[Stat]:
+        stats = self._column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
+        return [stat or Stat() for stat in stats]
+
+    def _files(self, paths: Sequence[str], name: str) -> list[str]:
+        if name not in self._names:
+            self._names[name] = _FileNames(name)
+        return list(map(self._names[name].__getitem__, paths))
 
     def _column(
         self,
@@ -176,7 +179,7 @@ class CgroupFiles:
         parse: Callable[[bytes], Parsed],
         size: int = _SHORT_FILE_SIZE,
     ) -> list[Parsed | None]:
-        named = files(paths, name)
+        named = self._files(paths, name)
         return self._parse_each(named, self._host.read_held(named, size, self._unreadable), parse)
 
     def _once(self, path: str, name: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
@@ -201,6 +204,12 @@ class CgroupFiles:
 
     def _unreadable(self, file: str, error: OSError) -> None:
         self._health.stumbled(f"cannot read {file}: {error.strerror}", file.rpartition("/")[2])
+
+
+def _split(
+    pairs: Sequence[Sequence[Parsed] | None],
+) -> tuple[list[Parsed | None], list[Parsed | None]]:
+    return [p[0] if p else None for p in pairs], [p[1] if p else None for p in pairs]
 
 
 def _oom_counts(events: Events) -> tuple[int, int, int]:

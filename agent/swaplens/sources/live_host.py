@@ -14,7 +14,6 @@ from swaplens.sources.notifier import Notifier
 from swaplens.sources.process import PAGE_SIZE
 
 _ABSENT = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.ENOTDIR, errno.ESRCH)
-_MAX_FILE_SIZE = 16 << 20
 _SMALL_READ = 64
 # Each held cgroup file pins about 5 KiB of kernel memory.
 _MAX_HELD = 8192
@@ -45,6 +44,8 @@ class LiveHost:
             cause = "holds neither proc nor sys" if os.path.isdir(root) else "is not a folder"
             raise SwaplensError(f"host root {root} {cause}")
         self._root = os.path.join(root, "")
+        # On a disk, noting each read's time would double its cost.
+        self._flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOATIME
         self._held: dict[str, int] = {}
         self._held_by_folder: dict[str, set[str]] = {}
         self._budget = _descriptor_budget() if follow else 0
@@ -53,8 +54,8 @@ class LiveHost:
 
     def read(self, path: str) -> bytes | None:
         try:
-            with open(self._root + path, "rb") as file:
-                return file.read(_MAX_FILE_SIZE)
+            with open(self._root + path, "rb", buffering=0) as file:
+                return file.readall()
         except OSError as error:
             if error.errno in _ABSENT:
                 return None
@@ -79,7 +80,11 @@ class LiveHost:
 
     def _open_and_read(self, path: str, size: int) -> bytes:
         self._close(path)
-        descriptor = os.open(self._root + path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            descriptor = os.open(self._root + path, self._flags)
+        except PermissionError:
+            self._flags &= ~os.O_NOATIME  # Only a file's owner may ask for that.
+            descriptor = os.open(self._root + path, self._flags)
         try:
             content = os.pread(descriptor, size, 0)
             if self._may_hold(path, descriptor, size):

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from swaplens.health import Health
 from swaplens.model.layout import is_within
 from swaplens.model.snapshot import DeviceKind, NodeMemory, SwapDevice
-from swaplens.sources.cgroup_files import SWAP_TRAFFIC_KEYS, parse_keyed, parse_pressure, swap_bytes
+from swaplens.sources.cgroup_files import SWAP_TRAFFIC_KEYS, KeyedParser, parse_pressure, swap_bytes
 from swaplens.sources.host import Host
 
 Parsed = TypeVar("Parsed")
@@ -20,6 +20,7 @@ _SWAP_LINE = re.compile(
 _SWAP_FREE = re.compile(rb"\nSwapFree: +(\d{1,15}) kB")
 _OOM_KILLS = re.compile(rb"\noom_kill (\d{1,15})\n")
 _BOOT_TIME = re.compile(rb"\nbtime (\d{1,15})\n")
+_parse_swap_traffic = KeyedParser(*SWAP_TRAFFIC_KEYS)
 
 
 class SwapArea(NamedTuple):
@@ -72,7 +73,7 @@ class NodeFiles:
             self._health.failed("cannot read proc/meminfo in the host root")
         if memory.get("SwapTotal") == 0:
             self._health.say_once("there is no swap, so no container has an entitlement")
-        traffic = self.parse("proc/vmstat", lambda text: parse_keyed(text, SWAP_TRAFFIC_KEYS))
+        traffic = self.parse("proc/vmstat", _parse_swap_traffic)
         read, zswap_read, written, zswap_written = traffic or (None, None, None, None)
         stall_some, stall_full = self.parse("proc/pressure/memory", parse_pressure) or (None, None)
         if stall_some is None:
