@@ -93,11 +93,13 @@ def test_a_kill_that_fits_no_container_counts_on_the_pod_or_the_node(node, watch
     assert agent.scrape.value("node_last_oom_timestamp_seconds")
 
 
-def test_the_pause_container_is_not_the_users(node, watch):
+@pytest.mark.parametrize("log", ["whole", None])
+def test_the_pause_container_is_not_the_users(node, watch, log):
     pod = node.add_pod("web")
     agent = watch(node)
-    node.kill(pod.pause, pod.cgroup, group=False, name="pause", adjustment=-998)
+    node.kill(pod.pause, pod.cgroup, group=False, log=log, name="pause", adjustment=-998)
     assert kills(agent.tick()) == {}
+    assert agent.incidents[0]["boundary"] == "pod"
     assert agent.scrape.value("pod_oom_kills_total") == 1
 
 

@@ -64,7 +64,10 @@ def test_a_siblings_swap_is_not_the_victims(node, watch):
     sizes = {"request": 4 * GIB, "limit": 8 * GIB}
     pod = node.add_pod("web", a=sizes, b=sizes)
     pod["b"].cgroup.set(swap=GIB)
-    assert verdict(watch(node), pod["a"], domain=pod.cgroup, swap=GIB) == ("pod", "unused")
+    assert verdict(watch(node), pod["a"], domain=pod.cgroup, swap=GIB, own_swap=0) == (
+        "pod",
+        "unused",
+    )
 
 
 @with_and_without_log

@@ -6,8 +6,8 @@ MIB = 1 << 20
 def oom_records(
     victim, domain, pids, group, is_limited, swap=0, name="python3", adjustment=984, **stat
 ):
-    """`swap` and `stat` are the domain's. In a node-wide kill, `free_swap` may be given too."""
-    free_swap = stat.pop("free_swap", 0)
+    """`swap` and `stat` are the domain's. `own_swap` is the victim's, `free_swap` the node's."""
+    free_swap, own_swap = stat.pop("free_swap", 0), stat.pop("own_swap", swap)
     preamble = [
         f"{name} invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0,"
         f" oom_score_adj={adjustment}",
@@ -28,7 +28,7 @@ def oom_records(
         "Tasks state (memory values in pages):",
         *(
             f"[{pid:7}]     0 {pid:5}    11815     7240     5795     1445         0   118784"
-            f" {swap // 4096 if pid == pids[0] else 0:8} {adjustment:13} {name}"
+            f" {own_swap // 4096 if pid == pids[0] else 0:8} {adjustment:13} {name}"
             for pid in dict.fromkeys(pids)
         ),
         f"oom-kill:constraint=CONSTRAINT_{'MEMCG' if domain else 'NONE'},nodemask=(null),cpuset=/,"

@@ -12,6 +12,7 @@ from swaplens.model.snapshot import Snapshot
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "%": "%%"})
+_SKIP = "%.0a"  # Takes a value and prints nothing.
 
 
 class _Lines:
@@ -21,7 +22,7 @@ class _Lines:
         self._metric = metric
         self._keys: Sequence[Key] = []
         self._values: Sequence[float | None] = []
-        self._absent: list[bool] = []
+        self._types: list[type] = []
         self._template = self._text = b""
 
     def render(self, column: Column, label_text: dict[tuple[Key, Key], str]) -> bytes:
@@ -29,25 +30,24 @@ class _Lines:
         same_keys = keys == self._keys
         if same_keys and values == self._values:
             return self._text
-        absent = [value is None for value in values] if None in values else []
-        if not same_keys or absent != self._absent:
-            # "%.0a" takes an absent value and prints nothing.
+        types: list[type] = list(map(type, values))
+        if not same_keys or types != self._types:
             self._template = "".join(
-                "%.0a" if value is None else self._line(key + suffix, label_text)
+                _SKIP if value is None else self._line(key + suffix, value, label_text)
                 for key, value in zip(keys, values, strict=True)
             ).encode(errors="replace")
-        self._keys, self._values, self._absent = keys, values, absent
+        self._keys, self._values, self._types = keys, values, types
         self._text = self._template % tuple(values)
         if self._metric.name.endswith("_limit_bytes"):
             self._text = self._text.replace(b" inf\n", b" +Inf\n")
         return self._text
 
-    def _line(self, key: Key, label_text: dict[tuple[Key, Key], str]) -> str:
+    def _line(self, key: Key, value: float, label_text: dict[tuple[Key, Key], str]) -> str:
         names = self._metric.labels
         if (labels := label_text.get((names, key))) is None:
             pairs = (f'{n}="{v.translate(_ESCAPES)}"' for n, v in zip(names, key, strict=True))
             labels = label_text[names, key] = "{" + ",".join(pairs) + "}" if key else ""
-        return f"{self._metric.name}{labels} %a\n"
+        return f"{self._metric.name}{labels} {'%d' if isinstance(value, int) else '%a'}\n"
 
 
 class Exposition:

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from swaplens import __version__
+from swaplens.model.pods import ContainerSpec, Pod
 from swaplens.model.snapshot import LastKill, Snapshot
 from swaplens.sources import process
 
 Key = tuple[str, ...]
+Source = TypeVar("Source")
+Result = TypeVar("Result")
 
 
 class Column(NamedTuple):
@@ -34,20 +37,39 @@ class Metric(NamedTuple):
         return "counter" if self.name.endswith("_total") else "gauge"
 
 
-class _Family(NamedTuple):
+def _remembered(make: Callable[[Source], Result]) -> Callable[[Source], Result]:
+    """Reuse the result for as long as the argument is the very same, immutable, object."""
+    last: list[tuple[Source, Result]] = []
+
+    def remembering(source: Source) -> Result:
+        if not last or last[0][0] is not source:
+            last[:] = [(source, make(source))]
+        return last[0][1]
+
+    return remembering
+
+
+class _Family:
     """Metrics that share a prefix, their first labels and a list of rows in the snapshot."""
 
-    prefix: str
-    labels: Key
-    rows: Callable[[Snapshot], Sequence[Any]]
-    key: Callable[[Any], Key] = attrgetter("key")
+    def __init__(
+        self,
+        prefix: str,
+        labels: Key,
+        rows: Callable[[Snapshot], Sequence[Any]],
+        key: Callable[[Any], Key] = attrgetter("key"),
+    ) -> None:
+        self.prefix, self.labels, self.rows, self.key = prefix, labels, rows, key
+        self.keys: Callable[[Sequence[Any]], list[Key]] = _remembered(
+            lambda rows: [*map(key, rows)]
+        )
 
     def metric(self, name: str, getter: Getter, help: str, *labels: str) -> Metric:
         return Metric(self.prefix + name, (*self.labels, *labels), help, getter)
 
     def column(self, snapshot: Snapshot, field: str, *suffix: str) -> Column:
         rows = self.rows(snapshot)
-        return Column(list(map(self.key, rows)), list(map(attrgetter(field), rows)), suffix)
+        return Column(self.keys(rows), list(map(attrgetter(field), rows)), suffix)
 
     def field(self, name: str, field: str, help: str) -> Metric:
         return self.metric(name, lambda s: [self.column(s, field)], help)
@@ -86,29 +108,18 @@ def _ones(keys: Iterable[Key]) -> list[Column]:
 
 
 def _per_container(snapshot: Snapshot, values: Sequence[float | None]) -> list[Column]:
-    return [Column([container.key for container in snapshot.memory.containers], values)]
+    return [Column(_container.keys(snapshot.memory.containers), values)]
 
 
-def _container_info(snapshot: Snapshot) -> list[Column]:
-    return _ones(
-        (p.namespace, p.name, c.name, p.qos or "", p.workload_kind, p.workload, p.revision)
-        for p in snapshot.pods
-        for c in p.containers
-    )
+def _from_pods(series: Callable[[Pod, ContainerSpec], tuple[Key, int | None]]) -> Getter:
+    """A series for each container of a known pod, given its further labels and its value."""
 
+    @_remembered
+    def columns(pods: Sequence[Pod]) -> list[Column]:
+        found = ((p, c, *series(p, c)) for p in pods for c in p.containers)
+        return _mapping({(p.namespace, p.name, c.name, *more): v for p, c, more, v in found})
 
-def _from_spec(field: str) -> Getter:
-    read = attrgetter(field)
-    return lambda s: _mapping(
-        {(p.namespace, p.name, c.name): read(c) for p in s.pods for c in p.containers}
-    )
-
-
-def _gpu_requests(snapshot: Snapshot) -> list[Column]:
-    pods = snapshot.pods
-    return _mapping(
-        {(p.namespace, p.name, c.name): c.gpus for p in pods for c in p.containers if c.gpus}
-    )
+    return lambda snapshot: columns(snapshot.pods)
 
 
 def _entitlement_used(snapshot: Snapshot) -> list[Column]:
@@ -162,14 +173,16 @@ _sink = _Family("swaplens_sink_", ("sink",), attrgetter("sinks"), lambda s: (s.n
 # fmt: off
 SECTIONS: Mapping[str, Sequence[Metric]] = {
     "Containers": [
-        _container.metric("info", _container_info,
+        _container.metric("info",
+            _from_pods(lambda p, _: ((p.qos or "", p.workload_kind, p.workload, p.revision), 1)),
             "1 for each container of a known pod, running or not.",
             "qos", "workload_kind", "workload", "revision"),
         _container.metric("memory_usage_bytes", lambda s: _per_container(s, s.usage),
             "RAM in use, page cache included (memory.current)."),
         _container.field("memory_working_set_bytes", "working_set",
             "Usage less inactive page cache."),
-        _container.metric("memory_request_bytes", _from_spec("request"), "The memory request."),
+        _container.metric("memory_request_bytes", _from_pods(lambda _, c: ((), c.request)),
+            "The memory request."),
         _container.field("memory_limit_bytes", "limit",
             "The smaller of the container's and its pod's memory.max."),
         _container.field("demand_peak_bytes", "demand_peak",
@@ -208,7 +221,7 @@ SECTIONS: Mapping[str, Sequence[Metric]] = {
         _container.kills("containers", "OOM kills since the pod began."),
         _container.last_kill(attrgetter("kills.last_by_container"),
             "When the last OOM kill was, with its verdict."),
-        _container.metric("gpu_request", _gpu_requests,
+        _container.metric("gpu_request", _from_pods(lambda _, c: ((), c.gpus or None)),
             "NVIDIA GPUs, or shares of one, that the container requests."),
         _container.metric("gpu_memory_bytes", lambda s: _mapping(s.gpus.containers),
             "VRAM held by the container's processes.", "gpu_uuid"),

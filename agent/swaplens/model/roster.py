@@ -23,6 +23,7 @@ class _Entry(Struct):
     pod: Pod
     names: dict[str, str] = {}  # By ID prefix, oldest first.
     left: float | None = None
+    sandbox: str = ""
 
     def learn(self, names: Iterable[tuple[str, str]]) -> None:
         for container_id, name in names:
@@ -30,6 +31,13 @@ class _Entry(Struct):
                 self.names[container_id[:ID_PREFIX]] = name
         while len(self.names) > _IDS_PER_CONTAINER * max(len(self.pod.containers), 1):
             del self.names[next(iter(self.names))]
+
+    def find_sandbox(self, cgroups: Iterable[Cgroup]) -> None:
+        """It has no name and runs beside a container that has. Any other is just not named yet."""
+        ids = [cgroup.container_id for cgroup in cgroups if cgroup.container_id]
+        unnamed = [each for each in ids if each[:ID_PREFIX] not in self.names]
+        if len(unnamed) == 1 and len(ids) > 1 and self.sandbox not in ids:
+            self.sandbox = unnamed[0]
 
 
 class Roster:
@@ -49,7 +57,9 @@ class Roster:
         """Merge the sources. Of too many gone pods, those with a UID in `keep` go last."""
         in_api = {pod.uid: pod for pod in listed}
         in_logs = {pod.uid: pod for pod in logs.pods}
-        running = {cgroup.pod_uid: cgroup for cgroup in cgroups if cgroup.pod_uid}
+        running: dict[str, list[Cgroup]] = {}  # Oldest first.
+        for cgroup in sorted(cgroups, key=lambda cgroup: cgroup.serial):
+            running.setdefault(cgroup.pod_uid, []).append(cgroup)
         for uid, pod in (in_logs | in_api).items():
             entry = self._entries.setdefault(uid, _Entry(pod))
             if uid in in_api:
@@ -57,15 +67,16 @@ class Roster:
             if uid in in_logs:
                 entry.pod = _with_containers(entry.pod, in_logs[uid].containers)
             if entry.pod.qos is None and uid in running:
-                entry.pod = structs.replace(entry.pod, qos=running[uid].qos)
+                entry.pod = structs.replace(entry.pod, qos=running[uid][0].qos)
             entry.learn(logs.ids.get((pod.namespace, pod.name), {}).items())
             entry.learn((t.container_id, c.name) for c in pod.containers for t in c.terminations)
             entry.learn((c.id, c.name) for c in pod.containers)
+            entry.find_sandbox(running.get(uid, ()))
         self._expire({*in_api, *in_logs, *running}, now, set(keep))
 
         def recency(entry: _Entry) -> tuple[float, ...]:
             uid = entry.pod.uid
-            serial = running[uid].serial if uid in running else 0
+            serial = running[uid][0].serial if uid in running else 0
             return (entry.left is None, uid in running, uid in in_api, entry.pod.created, serial)
 
         by_name = {
@@ -86,6 +97,13 @@ class Roster:
         """None for a pause container, and for one that no source has named yet."""
         entry = self._entries.get(uid)
         return entry.names.get(container_id[:ID_PREFIX]) if entry else None
+
+    def is_sandbox(self, uid: str, container_id: str) -> bool:
+        return (
+            bool(container_id)
+            and uid in self._entries
+            and self._entries[uid].sandbox == container_id
+        )
 
     def _expire(self, present: set[str], now: float, keep: set[str]) -> None:
         gone = []

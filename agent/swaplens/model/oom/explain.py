@@ -11,12 +11,17 @@ from swaplens.model.oom.advice import advice_for
 from swaplens.model.oom.incident import Incident, MakeUp, Witness, to_limit
 from swaplens.model.oom.ledger import NOTHING, Kill
 from swaplens.model.oom.limit_hits import Domain
+from swaplens.model.oom.report import Report
 from swaplens.model.oom.verdict import Scene, boundary_of, swap_bounds, swap_verdict
 from swaplens.model.pods import ContainerSpec, Pod
 from swaplens.model.roster import Roster
-from swaplens.model.snapshot import NodeMemory
+from swaplens.model.snapshot import Boundary, NodeMemory
 
 _PAUSE_OOM_SCORE_ADJ = -998
+_SANDBOX = ContainerSpec(
+    ""
+)  # The pause container or a runtime's helper: in the pod, not the user's.
+_NEAR_DOMAINS = ("container", "pod", "unit")  # The log's figures for these are about the victim.
 
 
 class Surroundings(Struct, frozen=True):
@@ -29,42 +34,29 @@ class Surroundings(Struct, frozen=True):
 
 def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | None) -> Incident:
     """An incident without its history and GPUs, unless `earlier` has them."""
-    cgroup = around.layout.locate(kill.path)
+    cgroup, report = around.layout.locate(kill.path), kill.report
     pod = around.roster.pod(cgroup.pod_uid)
     spec = _container(kill, cgroup, pod, around.roster) if pod else None
-    report = kill.report
     domain = _domain(kill, scene, around.layout)
+    boundary, limit = _ceiling(report, domain, scene, pod, spec)
 
-    own_limit = scene.reading.limit or (spec.limit if spec else None)
-    pod_limit = report.domain_limit if report and domain == "pod" else scene.pod_limit
-    declared = spec if pod and pod.has_spec else None
-    if pod_limit is None and pod and declared and len(pod.containers) == 1:
-        pod_limit = declared.limit
-    if own_limit is None and pod and pod.has_spec and spec is None:
-        # Whichever container it was, it had no such limit of its own.
-        own_limit = None if any(c.limit == pod_limit for c in pod.containers) else math.inf
-    boundary = boundary_of(domain, declared, own_limit, pod_limit)
-
-    expected = expected_entitlement(pod, spec, around.node, around.page_size) if pod else None
+    expected = None
+    if pod and spec is not _SANDBOX:
+        expected = expected_entitlement(pod, spec, around.node, around.page_size)
     entitlement = scene.reading.swap_limit
     if entitlement is None and expected:
         entitlement = expected.bytes
-    bounds = swap_bounds(report, domain, scene, _siblings_entitled(pod, spec, around))
-    stat = (
-        report.stat if report and domain in ("container", "pod", "unit") else None
-    ) or scene.reading.stat
-    limit = pod_limit if boundary == "pod" and pod_limit is not None else own_limit
-    if report and boundary in ("container", "pod", "unit") and report.domain_limit is not None:
-        limit = report.domain_limit
+    least, most = swap_bounds(report, domain, scene, _siblings_entitled(pod, spec, around))
+    is_swap_known = spec is not _SANDBOX and (least == most or scene.swap is not None)
 
     incident = Incident(
         id=kill.id,
         time=None if kill.time is None else datetime.fromtimestamp(round(kill.time, 3), UTC),
         node=around.node_name,
-        container=spec.name if spec else None,
+        container=spec.name or None if spec else None,
         unit=cgroup.unit or None,
         boundary=boundary,
-        swap=swap_verdict(entitlement, bounds, report, scene),
+        swap=swap_verdict(entitlement, (least, most), report, scene),
         approximate=kill.approximate,
         witnesses=_witnesses(kill),
         pod_uid=cgroup.pod_uid or None,
@@ -74,12 +66,8 @@ def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | 
         request_bytes=spec.request if spec else None,
         limit_bytes=to_limit(limit),
         entitlement_bytes=to_limit(entitlement),
-        swap_used_bytes=int(bounds[0])
-        if bounds[0] == bounds[1] or scene.swap is not None
-        else None,
-        memory=None
-        if stat.anon is None
-        else MakeUp(stat.anon, stat.file, stat.shmem, stat.kernel, stat.unevictable),
+        swap_used_bytes=int(least) if is_swap_known else None,
+        memory=_make_up(report, domain, scene),
     )
     if pod:
         incident = structs.replace(
@@ -99,9 +87,43 @@ def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | 
 def _container(kill: Kill, cgroup: Cgroup, pod: Pod, roster: Roster) -> ContainerSpec | None:
     if named := pod.container(roster.container_name(pod.uid, cgroup.container_id)):
         return named
-    is_pause = kill.report and kill.report.victim.oom_score_adj == _PAUSE_OOM_SCORE_ADJ
-    is_helper = cgroup.kind == "container" and not cgroup.container_id
-    return pod.containers[0] if len(pod.containers) == 1 and not (is_pause or is_helper) else None
+    if (
+        roster.is_sandbox(pod.uid, cgroup.container_id)
+        or (kill.report and kill.report.victim.oom_score_adj == _PAUSE_OOM_SCORE_ADJ)
+        or (cgroup.kind == "container" and not cgroup.container_id)
+    ):
+        return _SANDBOX
+    return pod.containers[0] if len(pod.containers) == 1 else None
+
+
+def _ceiling(
+    report: Report | None,
+    domain: Domain | None,
+    scene: Scene,
+    pod: Pod | None,
+    spec: ContainerSpec | None,
+) -> tuple[Boundary, float | None]:
+    """Which ceiling was hit, and the limit that the victim was under."""
+    own_limit = scene.reading.limit or (spec.limit if spec else None)
+    pod_limit = report.domain_limit if report and domain == "pod" else scene.pod_limit
+    declared = spec if spec is _SANDBOX or (pod and pod.has_spec) else None
+    if pod and declared and pod_limit is None and len(pod.containers) == 1:
+        pod_limit = declared.limit
+    if pod and pod.has_spec and not spec and all(c.limit != pod_limit for c in pod.containers):
+        own_limit = math.inf  # Whichever container it was, its own limit is not the pod's.
+    boundary = boundary_of(domain, declared, own_limit, pod_limit)
+    if report and report.domain_limit is not None and domain in _NEAR_DOMAINS:
+        return boundary, report.domain_limit
+    if boundary == "pod":
+        return boundary, pod_limit
+    return boundary, own_limit if spec or not pod else None
+
+
+def _make_up(report: Report | None, domain: Domain | None, scene: Scene) -> MakeUp | None:
+    stat = report.stat if report and report.stat and domain in _NEAR_DOMAINS else scene.reading.stat
+    if stat.anon is None:
+        return None
+    return MakeUp(stat.anon, stat.file, stat.shmem, stat.kernel, stat.unevictable)
 
 
 def _domain(kill: Kill, scene: Scene, layout: Layout) -> Domain | None:

@@ -269,7 +269,7 @@ class Reconciler:
 
         return min(
             filter(fits, reversed(self.ledger.kills)),
-            key=lambda kill: (distance(kill), -len(kill.path), not kill.booked.groups),
+            key=lambda kill: (not kill.booked.groups, distance(kill), -len(kill.path)),
             default=None,
         )
 
