@@ -15,7 +15,7 @@ from swaplens.cli.origin import Recording, hide_log
 from swaplens.views.terminal import Page
 from swaplens.views.top import TopView
 
-COLUMNS = 120
+COLUMNS = 132
 
 
 def picture():

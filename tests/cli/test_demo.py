@@ -1,4 +1,5 @@
 import json
+import runpy
 import shlex
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import pytest
 from swaplens.sampling.playback import in_real_time
 from swaplens.sampling.replay import Replay
 from tests.support.agent import serving
-from tests.support.programs import eventually, free_port
+from tests.support.programs import REPOSITORY, eventually, free_port
 from tests.support.terminal import line_of, record, refusal, shown
 
 
@@ -61,3 +62,9 @@ def test_playback_keeps_the_recordings_pace(recording, monkeypatch):
 def test_a_wrong_recording_is_named(tmp_path):
     flags = ("--listen", f"127.0.0.1:{free_port()}", "--recording", tmp_path / "absent")
     assert str(tmp_path / "absent") in refusal("demo", *flags)
+
+
+def test_the_picture_of_top_is_up_to_date():
+    drawn = runpy.run_path(REPOSITORY / "docs/top_picture.py")["picture"]()
+    is_current = drawn == (REPOSITORY / "docs/top.svg").read_text(encoding="utf-8")
+    assert is_current, "run `python docs/top_picture.py`"

@@ -78,7 +78,7 @@ def test_a_well_kept_node_has_no_complaint(node):
     assert complaints(*node.flags, "--no-gpu") == {}
 
 
-LOCAL_EVENTS = "cgroup2 /sys/fs/cgroup cgroup2 rw,nsdelegate,memory_localevents 0 0\n"
+LOCAL_EVENTS = "cgroup2 /sys/fs/cgroup cgroup2 ro,nsdelegate,memory_localevents 0 0\n"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import gzip
 import json
+import time
 
 import pytest
 
@@ -127,6 +128,12 @@ def test_kills_of_unknown_time_and_place_come_first():
     assert "approximate" in shown("oom", "kubelet", "--from", "-", input=log)
 
 
+def test_the_victim_is_explained_rather_than_the_pause_process_after_it():
+    where = {"time": AT, "namespace": "a", "pod": "web", "pod_uid": "1"}
+    log = f"{logged(container='server', **where)}\n{logged(id='a-2', **where)}"
+    assert shown("oom", "web", "--from", "-", input=log).startswith("OOM kill in a/web/server")
+
+
 def test_a_workload_names_the_kills_of_all_its_pods():
     log = "\n".join(
         logged(id=f"a-{n}", time=f"2027-01-0{n}T00:00:00Z", workload="web", pod=f"web-{n}", **where)
@@ -134,7 +141,7 @@ def test_a_workload_names_the_kills_of_all_its_pods():
     )
     text = shown("oom", "a/web", "--from", "-", input=log)
     assert text.startswith("OOM kill in a/web-3")
-    assert "1 earlier kill:" in text
+    assert "1 other kill:" in text
     assert [kill["id"] for kill in kills("-n", "b", "--from", "-", input=log)] == ["a-2"]
 
 
@@ -163,3 +170,10 @@ def test_it_says_when_a_source_of_kills_is_down(node):
     done = swaplens("oom", *node.flags)
     assert done.stdout.startswith("No OOM kills")
     assert "kernel_log: cannot read dev/kmsg" in done.stderr
+
+
+def test_an_id_read_straight_from_the_node_holds_for_the_next_run(node):
+    node.add_pod("vllm")["server"].kill(log=None)
+    (kill,) = kills(*node.flags)
+    time.sleep(1)
+    assert shown("oom", kill["id"], *node.flags).startswith("OOM kill in default/vllm")

@@ -121,6 +121,14 @@ def test_a_sandboxed_pod_and_a_kill_tied_to_no_container_get_a_row(node, watch):
     assert whole == [("pair", 1, MIB), ("kata", 0, 2 * GIB)]
 
 
+def test_a_start_up_is_not_ranked_as_a_leak(node, watch):
+    server, agent = node.add_pod("new")["server"], watch(node)
+    server.cgroup.set(usage=200 * MIB, anon=200 * MIB)
+    (row,) = top_of(agent.tick().published.snapshot, None).containers
+    assert row.seconds_to_kill == pytest.approx((9 * 1024 - 200) / 199)
+    assert not row.concerns
+
+
 def test_an_agent_gives_what_the_node_gives(node, tmp_path):
     node.add_pod("cold")["server"].cgroup.set(swap=GIB)
     with serving(tmp_path / "agent", *node.flags) as agent:

@@ -72,7 +72,7 @@ def _welcome(address: Address, recording: Path | None, first: Published) -> str:
     program, url = _program(), f"http://{address}"
     flag = "" if str(address) == DEFAULT_ADDRESS else f" --url {url}"
     steps = {
-        f"{program} top{flag}": "who swaps, and whether it hurts",
+        f"{program} top{flag}": "who swaps, and how badly",
         f"{program} oom{flag}": "who was OOM-killed",
         f"{program} oom {pod}{flag}": "why, and what to change",
         f"curl {url}/metrics": "what Prometheus scrapes",

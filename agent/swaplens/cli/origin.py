@@ -25,6 +25,7 @@ from swaplens.cli.node import (
 from swaplens.cli.options import DEFAULT_ADDRESS, option
 from swaplens.errors import SwaplensError
 from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.selection import with_repeatable_id
 from swaplens.model.pods import Pod
 from swaplens.model.snapshot import Snapshot
 from swaplens.model.top import Top, top_of
@@ -132,7 +133,8 @@ class Node:
 
     def record(self) -> Record:
         _, published = sample_once(self._flags)
-        return _record(published, self._top(published.snapshot))
+        record = _record(published, self._top(published.snapshot))
+        return record._replace(incidents=list(map(with_repeatable_id, record.incidents)))
 
     def _top(self, snapshot: Snapshot) -> Top:
         return top_of(snapshot, self._flags.node_name)

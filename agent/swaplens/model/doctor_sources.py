@@ -34,7 +34,8 @@ def _local_events(facts: Facts) -> Finding:
         return Finding("skip", "no mount table shows a cgroup2 mount")
     if "memory_localevents" not in facts.cgroup_options:
         return Finding("ok", "no memory_localevents: a pod keeps its containers' kills")
-    others = ",".join(option for option in facts.cgroup_options if option != "memory_localevents")
+    dropped = ("memory_localevents", "ro", "rw", "seclabel")  # A pod's own mount is read-only.
+    others = ",".join(["rw", *(each for each in facts.cgroup_options if each not in dropped)])
     return Finding(
         "warn",
         "cgroup2 is mounted with memory_localevents, so a kill's count goes with its container",

@@ -13,12 +13,13 @@ from swaplens.model.snapshot import ContainerKey, Gpu, LastKill, Snapshot, Statu
 
 FORMAT = 1
 
-# The gravest first. The thresholds are the defaults of the alerts.
+# The gravest first. The thresholds follow the defaults of the alerts.
 Concern = Literal["killed", "thrashing", "kill_soon", "swap_high", "stalled", "near_limit"]
 RECENT_SECONDS = SOON_SECONDS = 600
 THRASH_BYTES_PER_SECOND, STALL_RATIO = 1 << 20, 0.05
 HIGH_SWAP_RATIO, HIGH_SWAP_BYTES = 0.5, 16 << 20
 NEAR_LIMIT_RATIO = 0.9
+_LEAST_FILL = 0.2  # Below this share of its room, fast growth is only a start-up.
 _GRAVITY = {concern: rank for rank, concern in enumerate(reversed(get_args(Concern)), 1)}
 
 
@@ -208,10 +209,12 @@ def _concerns(row: Row, now: float) -> tuple[Concern, ...]:
     is_stalled = (row.stall_ratio or 0) > STALL_RATIO
     reads_back = (row.thrash_bytes_per_second or 0) > THRASH_BYTES_PER_SECOND
     holds_much = (row.swap_usage_bytes or 0) > HIGH_SWAP_BYTES
+    is_soon = row.seconds_to_kill is not None and row.seconds_to_kill < SOON_SECONDS
+    held = (row.memory_working_set_bytes or 0) + (row.swap_usage_bytes or 0)
     holds: dict[Concern, bool] = {
         "killed": row.last_kill is not None and now - row.last_kill.time < RECENT_SECONDS,
         "thrashing": reads_back and (is_stalled or row.stall_ratio is None),
-        "kill_soon": row.seconds_to_kill is not None and row.seconds_to_kill < SOON_SECONDS,
+        "kill_soon": is_soon and held >= _LEAST_FILL * (held + (row.headroom_bytes or 0)),
         "swap_high": holds_much and (row.swap_ratio or 0) > HIGH_SWAP_RATIO,
         "stalled": is_stalled and not reads_back,
         "near_limit": (row.working_set_ratio or 0) > NEAR_LIMIT_RATIO,

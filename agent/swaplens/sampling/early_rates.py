@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from swaplens.model.recorder import Point, Track
+from swaplens.model.recorder import Point, Rates, Track
 from swaplens.model.snapshot import Snapshot
 from swaplens.sampler import TICK_SECONDS, Published, Sampler
 from swaplens.sampling.node_reader import FULL_SECONDS
@@ -14,12 +14,17 @@ from swaplens.sampling.node_reader import FULL_SECONDS
 def with_early_rates(sampler: Sampler, run: Iterable[Published]) -> Iterator[Snapshot]:
     """New containers are read on each of their first ticks anyway. This does so for the node."""
     track = Track()
+
+    def read_rates() -> Rates:
+        read = sampler.reader.node_files.read(time.time())
+        track.add_point(Point(time.monotonic(), read.swap_in, read.stall_some, None))
+        return track.rates()
+
+    read_rates()  # Counting earlier kills may put off the first snapshot.
     for published in run:
         snapshot = published.snapshot
         if (node := snapshot.memory.node).thrash is None:
-            read = sampler.reader.node_files.read(snapshot.time)
-            track.add_point(Point(time.monotonic(), read.swap_in, read.stall_some, None))
-            rates = track.rates()
+            rates = read_rates()
             node = replace(node, thrash=rates.thrash, stall_ratio=rates.stall)
         yield replace(snapshot, memory=replace(snapshot.memory, node=node))
 

@@ -5,9 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile
 from pathlib import Path
 
+import msgspec
+
+from swaplens.model.oom.incident import Incident
 from swaplens.sampler import TICK_SECONDS, Published
 from swaplens.sampling.replay import Replay
 
+_WORTH_A_CHART = 30  # Samples.
 _LONGEST_PAUSE = 3.0  # The recorded node may have stood still, or set its clock.
 
 
@@ -22,12 +26,14 @@ def in_real_time(recorded: Iterable[Published]) -> Iterator[Published]:
 
 
 def from_first_kill(path: Path) -> Iterator[Published]:
-    """Skip to where there are rates and a kill that was watched. With none, skip nothing."""
+    """Skip to where there are rates and a kill with a history. With none, skip nothing."""
     rest = dropwhile(_is_early, Replay(path).run())
     first = next(rest, None)
     return Replay(path).run() if first is None else chain([first], rest)
 
 
 def _is_early(published: Published) -> bool:
-    has_history = any(b'"history":{' in incident for incident in published.incidents)
-    return published.snapshot.memory.node.thrash is None or not has_history
+    if published.snapshot.memory.node.thrash is None or not published.incidents:
+        return True
+    history = msgspec.json.decode(published.incidents[-1], type=Incident).history
+    return history is None or len(history.seconds) < _WORTH_A_CHART

@@ -63,12 +63,13 @@ def _names(top: Top, rows: Sequence[Row], room: int | None) -> list[Text]:
     """Where room is short, a namespace or container that tells no rows apart goes first."""
     namespaces = {row.namespace for row in top.containers}
     siblings = Counter((row.namespace, row.pod) for row in top.containers)
-    whole = (len(f"{row.namespace}/{row.pod}/{row.container or ''}") for row in top.containers)
+    whole = (len(f"{row.namespace}/{row.pod}/{row.container or '(pod)'}") for row in top.containers)
     is_tight = room is not None and max(whole, default=0) > room
     names = []
     for row in rows:
         namespace = None if is_tight and len(namespaces) == 1 else row.namespace
         container = None if is_tight and siblings[row.namespace, row.pod] == 1 else row.container
+        container = container if row.container else "(pod)"
         style = _CONCERNS[row.concerns[0]][1] if row.concerns else ""
         names.append(fitted((namespace, row.pod, container), room, style))
     return names

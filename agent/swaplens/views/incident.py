@@ -117,7 +117,9 @@ def _make_up(incident: Incident) -> str:
         "kernel": memory.kernel_bytes,
     }
     text = ", ".join(f"{size(count)} {kind}" for kind, count in parts.items() if count)
-    return text + (f"; {size(locked)} of it locked" if (locked := memory.unevictable_bytes) else "")
+    return text + (
+        f"; {size(locked)} of it unevictable" if (locked := memory.unevictable_bytes) else ""
+    )
 
 
 def _gpus(incident: Incident) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.selection import latest
 from swaplens.views.incident import incident_lines
 from swaplens.views.kills import list_lines
 from swaplens.views.terminal import FAINT, Page, counted, outside, paragraph
 
-_MOST_EARLIER = 5
+_MOST_OTHERS = 5
 
 
 def overview(incidents: Sequence[Incident], origin: str, now: float, page: Page) -> Iterator[Text]:
@@ -28,13 +29,13 @@ def overview(incidents: Sequence[Incident], origin: str, now: float, page: Page)
 def explanation(
     incidents: Sequence[Incident], origin: str, now: float, page: Page
 ) -> Iterator[Text]:
-    """Of the last incident."""
-    *earlier, latest = incidents
-    yield from incident_lines(latest, now, page)
+    explained = latest(incidents)
+    others = [incident for incident in incidents if incident is not explained]
+    yield from incident_lines(explained, now, page)
     yield Text()
-    if earlier:
-        cut = f", the last {_MOST_EARLIER} of them" if len(earlier) > _MOST_EARLIER else ""
-        yield Text(f"{counted(len(earlier), 'earlier kill')}{cut}:")
-        yield from list_lines(earlier[-_MOST_EARLIER:], now, page)
+    if others:
+        cut = f", the last {_MOST_OTHERS} of them" if len(others) > _MOST_OTHERS else ""
+        yield Text(f"{counted(len(others), 'other kill')}{cut}:")
+        yield from list_lines(others[-_MOST_OTHERS:], now, page)
         yield Text()
     yield from paragraph(outside(f"According to {origin}.", FAINT), page)

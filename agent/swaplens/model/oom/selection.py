@@ -1,7 +1,10 @@
 """Finds the incidents and pods that someone at a terminal asks about."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import structs
 
 from swaplens.model.oom.incident import Incident
 from swaplens.model.pods import Pod
@@ -10,6 +13,22 @@ from swaplens.model.pods import Pod
 def oldest_first(incidents: Iterable[Incident]) -> list[Incident]:
     """A kill of unknown time is from before the agent started."""
     return sorted(incidents, key=lambda each: each.time.timestamp() if each.time else -math.inf)
+
+
+def latest(incidents: Sequence[Incident]) -> Incident:
+    """Of incidents oldest first. A pod's pause process may fall just after the real victim."""
+    *before, last = incidents
+    if before and last.time and last.pod and not last.container:
+        cause = before[-1]
+        is_same_moment = cause.time and last.time.timestamp() - cause.time.timestamp() < 1
+        if is_same_moment and cause.container and cause.pod_uid == last.pod_uid:
+            return cause
+    return last
+
+
+def with_repeatable_id(incident: Incident) -> Incident:
+    """The ID of a kill that is not in the log holds the time of the reading, new in each run."""
+    return structs.replace(incident, id=re.sub(r"-[0-9a-f]+\.", "-n", incident.id))
 
 
 def incidents_named(incidents: list[Incident], name: str, pods: Iterable[Pod]) -> list[Incident]:
