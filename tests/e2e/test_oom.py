@@ -3,9 +3,11 @@
 The guest's log is the truth. The tests run in order: later ones change the node's swap and kubelet.
 """
 
+import os
 import re
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -116,6 +118,18 @@ def test_an_incident_has_its_history_event_and_log_line():
     assert incident["id"] in agent.log("with-log")
     events = node.kubectl("get", "events", "--field-selector=reason=OOMKilled,type=Warning")
     assert "pod/group-kill" in events
+
+
+def test_every_incident_is_in_the_store():
+    """With RECORD_TO set to a folder, this is also how the store's fixture is made."""
+    dump = node.python(
+        "import sqlite3; store = sqlite3.connect('/var/lib/with-log/incidents.sqlite3')\n"
+        "print('PRAGMA user_version = %d;' % store.execute('PRAGMA user_version').fetchone())\n"
+        "print(*store.iterdump(), sep='\\n')"
+    )
+    assert dump.count('INSERT INTO "incidents"') == len(agent.incidents())
+    if folder := os.environ.get("RECORD_TO"):
+        Path(folder, "store.sql").write_text(dump)
 
 
 def test_a_kill_while_the_agents_are_down():

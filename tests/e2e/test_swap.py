@@ -128,6 +128,19 @@ def test_workload_device_and_ledger():
     assert one("sum(swaplens_source_errors_total)") == 0
 
 
+def test_a_container_pinned_at_its_limit_is_followed_at_a_bounded_cost():
+    def hits():
+        uid = node.pods()["thrashing"]["metadata"]["uid"]
+        (text,) = node.files(f"/sys/fs/cgroup/kubepods*/*/*{uid[-12:]}*/memory.events").values()
+        return int(dict(line.split() for line in text.splitlines())["max"])
+
+    exported = 'swaplens_pod_memory_events_total{pod="thrashing",event="max"}'
+    for _ in range(2):
+        earlier = hits()
+        eventually(lambda earlier=earlier: earlier < one(exported) <= hits(), 200, 2)
+    print("share of an emulated core:", one("rate(process_cpu_seconds_total[1m])"))
+
+
 def test_a_restarted_container_keeps_its_series():
     def status():
         return node.pods()["best-effort"]["status"]["containerStatuses"][0]

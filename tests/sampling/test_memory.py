@@ -243,6 +243,7 @@ def test_what_is_missing_is_said_once_and_the_rest_is_exported(node, watch, capl
         "pods": 1,
         "kernel_log": 0,
     }
+    assert "swaplens_unit_" not in agent.scrape.text
     for cause in ("cgroup v1", "psi=1", "no swap", "dev/kmsg"):
         assert caplog.text.count(cause) == 1
     write(node.root / "proc/pressure/memory", pressure(1_000_000, 0))

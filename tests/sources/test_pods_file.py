@@ -56,9 +56,10 @@ def test_every_kind_of_container_and_what_really_runs(tmp_path):
     [
         ("", "not a PodList"),
         ('{"kind": "Pod"}', "items"),
+        ('{"items": [{"metadata": {"name": "web"}}]}', "pod 1 lacks metadata.name or .uid"),
         ('{"items": [{"metadata": {"name": 5}}]}', r"items\[0\].metadata.name"),
         (
-            '{"items": [{"metadata": {"name": "web"}, "spec": {"containers":'
+            '{"items": [{"metadata": {"name": "web", "uid": "u"}, "spec": {"containers":'
             ' [{"name": "a", "resources": {"limits": {"memory": "1GB"}}}]}}]}',
             "pod web: '1GB' is not a quantity",
         ),

@@ -1,7 +1,7 @@
 """Keeps the node's cgroups, names and readings current, each at its own pace."""
 
 import math
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -78,7 +78,7 @@ class NodeReader:
         items = self.pod_source.pods() if self.pod_source else self._items
         log_names = self._logs.names() if self._logs else self._log_names
         if items is not self._items:
-            self._items, self._listed, changed = items, list(map(to_pod, items)), True
+            self._items, self._listed, changed = items, list(self._to_pods(items)), True
         if log_names is not self._log_names or now.steady >= self.roster.next_expiry:
             self._log_names, changed = log_names, True
         if changed:
@@ -86,6 +86,14 @@ class NodeReader:
             self.roster.update(self._listed, log_names, cgroups, now.steady, keep)
             self.members = Members(self.layout, self.roster)
         return changed
+
+    def _to_pods(self, items: Sequence[ApiPod]) -> Iterator[Pod]:
+        for item in items:
+            try:
+                yield to_pod(item)
+            except ValueError as error:  # The API takes quantities such as 1e999.
+                assert self.pod_source
+                self.pod_source.health.stumbled(f"pod {item.metadata.name}: {error}", "quantity")
 
     def is_full_pass_due(self, now: Moment) -> bool:
         return now.steady >= self._next_full

@@ -12,6 +12,11 @@ RESCAN_SECONDS = 60
 _MAX_DEPTH_OUTSIDE_PODS = 4  # As deep as the pods of a kind node lie, seen from its host.
 
 
+def is_cgroup_v1(host: Host) -> bool:
+    """There, each controller is a mount of its own."""
+    return bool(host.stamp(f"{MOUNT}/memory")) and not host.stamp(f"{MOUNT}/cgroup.controllers")
+
+
 class CgroupTree:
     def __init__(self, host: Host, health: Health) -> None:
         self._host = host
@@ -41,7 +46,9 @@ class CgroupTree:
 
         self._all_watched = True
         self.replaced = set()
-        inodes = dict(self._walk("", mount_inode)) if mount_inode is not None else {}
+        inodes = {}
+        if mount_inode is not None and not is_cgroup_v1(self._host):
+            inodes = dict(self._walk("", mount_inode))
         for path in self._inodes.keys() - inodes.keys():
             self._forget(path)
         if inodes == self._inodes and not self.replaced:

@@ -15,7 +15,7 @@ from swaplens.sources.cgroup_files import (
     parse_pressure,
     parse_stat,
 )
-from swaplens.sources.cgroup_tree import MOUNT
+from swaplens.sources.cgroup_tree import MOUNT, is_cgroup_v1
 from swaplens.sources.host import Host
 
 Parsed = TypeVar("Parsed")
@@ -54,9 +54,9 @@ class CgroupFiles:
 
     def problem(self) -> str | None:
         """Why this node has no cgroup v2 memory files, if it has none."""
+        if is_cgroup_v1(self._host):
+            return "the node uses cgroup v1, so containers, pods and units have no figures"
         if (controllers := self._once("", "cgroup.controllers", bytes.split)) is None:
-            if self._host.stamp(f"{MOUNT}/memory"):
-                return "the node uses cgroup v1, so containers, pods and units have no figures"
             return None if self._host.stamp(MOUNT) else f"there is no {MOUNT} in the host root"
         if b"memory" not in controllers:
             return "cgroup v2 has no memory controller, so containers have no figures"

@@ -69,7 +69,9 @@ class PodsFile:
         listed = msgspec.json.decode(content.decode(json.detect_encoding(content)), type=PodList)
         node = self._node_name
         pods = [pod for pod in listed.items or () if not node or pod.spec.node_name in ("", node)]
-        for pod in pods:
+        for number, pod in enumerate(pods, 1):
+            if not (pod.metadata.name and pod.metadata.uid):
+                raise SwaplensError(f"{self._path}: pod {number} lacks metadata.name or .uid")
             try:
                 to_pod(pod)
             except ValueError as error:
