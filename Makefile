@@ -18,6 +18,7 @@ lint: .venv/dev
 # Rewrites every generated file. Tests fail when one is out of date.
 generate: .venv/dev
 	$(BIN)/python -m swaplens.export.reference >docs/metrics.md
+	$(BIN)/python docs/top_picture.py
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.agent $(ARGS)

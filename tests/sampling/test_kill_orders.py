@@ -83,18 +83,21 @@ class Kills(RuleBasedStateMachine):
         log.touch()
         self.unseen = [(group, None) for group, _ in self.unseen]
 
-    @rule()
-    def restart(self):
+    @rule(has_log=st.booleans())
+    def restart(self, has_log=True):
         if self.agent:
             self.agent.close()
-        self.agent = Stepper(self.node, store=IncidentStore(self.node.root / "state"))
+        self.has_log, store = has_log, IncidentStore(self.node.root / "state")
+        self.agent = Stepper(self.node, store=store, kernel_log=has_log)
         self.look()
 
     @rule()
     def look(self):
         self.agent.tick(3)
         if any(group for group, _ in self.unseen):
-            self.doubtful += sum(not group and log != "whole" for group, log in self.unseen)
+            self.doubtful += sum(
+                not (group or (log == "whole" and self.has_log)) for group, log in self.unseen
+            )
         self.unseen = []
 
     @precondition(lambda self: not self.unseen)

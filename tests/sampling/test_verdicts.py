@@ -109,6 +109,12 @@ def test_an_unseen_victims_entitlement_comes_from_the_formula(node, watch):
     assert "/dev/shm" in incident["advice"]
 
 
+def test_swap_that_dead_containers_left_in_the_pod_is_not_the_victims(node, watch):
+    victim = node.add_pod("web")["server"]
+    left = {"swap": 2 * GIB, "own_swap": 4096, "anon": 0, "shmem": 8 * GIB}
+    assert verdict(watch(node), victim, **left) == ("container", "unused")
+
+
 def test_an_incident_holds_the_last_minutes(node, watch):
     pod = node.add_pod("web-7d9f-x")
     pod.metadata = {

@@ -16,6 +16,7 @@ from swaplens.cli.node import PATH, LiveNode, NodeFlags, node_options, open_node
 from swaplens.cli.options import option
 from swaplens.errors import SwaplensError
 from swaplens.sampler import TICK_SECONDS, Sampler, live_steps
+from swaplens.sampling.examination import examine
 from swaplens.sources.archive import FORMAT, ArchiveWriter, Manifest
 from swaplens.sources.recording import RecordingHost
 
@@ -89,10 +90,6 @@ def _record(live: LiveNode, file: IO[bytes], duration: float) -> None:
     )
     host = RecordingHost(inputs.host, inputs.pods, inputs.gpu)
     sampler = Sampler(inputs._replace(host=host, gpu=host))
-    # Read once here, so that a report also shows how the node is set up.
-    sampler.reader.node_files.mounts()
-    for path in ("proc/sys/kernel/osrelease", "proc/sys/vm/swappiness"):
-        sampler.reader.node_files.line(path)
 
     interrupts: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -104,10 +101,14 @@ def _record(live: LiveNode, file: IO[bytes], duration: float) -> None:
         length=ticks, label="Recording", file=sys.stderr, hidden=is_hidden
     ) as bar:
         for step in live_steps(live.wait, lambda: sampler.is_settled):
-            sampler.step(step)
-            archive.add(host.take_frame(*step))
+            published = sampler.step(step)
             bar.update(step.is_tick)
             ticks -= step.is_tick
-            if not ticks or interrupts or archive.is_full:
+            is_last = not ticks or bool(interrupts) or archive.is_full
+            if is_last:  # So that the archive also has what `doctor` and a bug report need.
+                examine(sampler, published.snapshot)
+                sampler.reader.node_files.line("proc/sys/kernel/osrelease")
+            archive.add(host.take_frame(*step))
+            if is_last:
                 break
     archive.close()

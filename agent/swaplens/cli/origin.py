@@ -30,7 +30,7 @@ from swaplens.model.pods import Pod
 from swaplens.model.snapshot import Snapshot
 from swaplens.model.top import Top, top_of
 from swaplens.sampler import TICK_SECONDS, Published, Sampler
-from swaplens.sampling.early_rates import first_with_rates, with_early_rates
+from swaplens.sampling.node_reader import FULL_SECONDS
 
 _NODE_FLAGS = [field.name for field in fields(NodeFlags)]
 _url = option("--url", metavar="URL", help="Ask the agent at this address.")
@@ -123,13 +123,13 @@ class Node:
 
     def top(self) -> Top:
         with open_node(self._flags, follow=False) as node:
-            sampler = Sampler(node.inputs)
-            return self._top(first_with_rates(with_early_rates(sampler, node.run(sampler))))
+            run = node.run(Sampler(node.inputs))
+            return self._top(_first_with_rates(published.snapshot for published in run))
 
     def follow(self) -> Iterator[Top]:
         with open_node(self._flags, follow=True) as node:
-            sampler = Sampler(node.inputs)
-            yield from map(self._top, with_early_rates(sampler, node.run(sampler)))
+            for published in node.run(Sampler(node.inputs)):
+                yield self._top(published.snapshot)
 
     def record(self) -> Record:
         _, published = sample_once(self._flags)
@@ -138,6 +138,18 @@ class Node:
 
     def _top(self, snapshot: Snapshot) -> Top:
         return top_of(snapshot, self._flags.node_name)
+
+
+def _first_with_rates(snapshots: Iterator[Snapshot]) -> Snapshot:
+    """Rates take two readings: a second apart, or on a very slow node, a full pass apart."""
+    deadline = time.monotonic() + FULL_SECONDS + 2 * TICK_SECONDS
+    while True:
+        snapshot = next(snapshots)
+        node = snapshot.memory.node
+        growths = {each.growth for each in snapshot.memory.containers if each.anon is not None}
+        lacks_rates = (node.swap_in is not None and node.thrash is None) or growths == {None}
+        if not lacks_rates or time.monotonic() > deadline:
+            return snapshot
 
 
 def _record(published: Published, top: Top) -> Record:

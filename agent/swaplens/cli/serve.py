@@ -53,7 +53,7 @@ def command(
     if (tls_cert is None) != (tls_key is None):
         raise SwaplensError("--tls-cert and --tls-key go together")
     certificate = Certificate(tls_cert, tls_key) if tls_cert and tls_key else None
-    endpoints = Endpoints()
+    endpoints = Endpoints(node.node_name)
     server = Server(listen, endpoints, certificate)
     server.start()
 

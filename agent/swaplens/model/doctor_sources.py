@@ -80,7 +80,9 @@ def _kernel_log(facts: Facts) -> Finding:
 
 
 def _pods(facts: Facts) -> Finding:
-    memory = facts.snapshot.memory
+    memory, cgroups = facts.snapshot.memory, facts.source("cgroups")
+    if cgroups and not cgroups.up:
+        return Finding("skip", "there are no cgroups to find them by")
     if not facts.has_kubelet:
         fix = "Run this on a Kubernetes node, or try `swaplens demo`."
         return Finding("warn", "no kubelet has made pod cgroups here", fix)

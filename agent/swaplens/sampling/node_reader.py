@@ -103,8 +103,9 @@ class NodeReader:
         is_tick, is_full, has_new_members = occasion
         self._young = {path: end for path, end in self._young.items() if end > now.steady}
         if is_full:
-            self._read_node(now)
+            self._begin_full_pass(now)
         if is_full or has_new_members or (is_tick and self._young):
+            self._read_node(now)
             self._read_cgroups(now.steady, is_full)
             self._derive()
         if is_tick or has_new_members:
@@ -115,11 +116,15 @@ class NodeReader:
             self._catch_bursts(now.steady)
 
     def _read_node(self, now: Moment) -> None:
-        self._next_full = now.steady + FULL_SECONDS
         node = self.node_files.read(now.wall)
         self._node_track.add_point(Point(now.steady, node.swap_in, node.stall_some, None))
         rates = self._node_track.rates()
         self._node = structs.replace(node, thrash=rates.thrash, stall_ratio=rates.stall)
+
+    def _begin_full_pass(self, now: Moment) -> None:
+        if self._next_full == -math.inf:
+            self._young[""] = now.steady + _YOUNG_SECONDS  # So that the node has rates as soon.
+        self._next_full = now.steady + FULL_SECONDS
         if problem := self.cgroup_files.problem():
             self.cgroup_health.failed(problem)
         else:

@@ -62,10 +62,12 @@ class Counters:
         """The cgroup that now keeps the counts of `path`."""
         return next((step for step in lineage(path) if step in self.events), None)
 
-    def has_room(self, path: str, kills: int) -> bool:
-        """Whether that many dead processes fit at `path` beside those that are booked."""
-        keeper = self.nearest(path)
-        return keeper is not None and self.unbooked(keeper).kills >= kills
+    def has_room(self, path: str, count: Count) -> bool:
+        """Whether the counters at `path` show that much beyond what is booked."""
+        if (keeper := self.nearest(path)) is None:
+            return False
+        left, knows_groups = self.unbooked(keeper), self.events[keeper].oom_group_kill is not None
+        return left.kills >= count.kills and not (knows_groups and left.groups < count.groups)
 
     def rose_at(self, path: str) -> float | None:
         """When the counter was just seen to rise. What the first look found has no time."""

@@ -46,7 +46,8 @@ def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | 
     entitlement = scene.reading.swap_limit
     if entitlement is None and expected:
         entitlement = expected.bytes
-    least, most = swap_bounds(report, domain, scene, _siblings_entitled(pod, spec, around))
+    siblings_entitled = _siblings_entitled(pod, spec, around)
+    least, most = swap_bounds(report, domain, scene, entitlement, siblings_entitled)
     is_swap_known = spec is not _SANDBOX and (least == most or scene.swap is not None)
 
     incident = Incident(

@@ -77,6 +77,18 @@ class Ledger(Struct):
             self.bookings[step] = self.bookings.get(step, NOTHING).plus(count)
         kill.booked_at, kill.booked = path, count
 
+    def pass_on_spare(self, kill: Kill, processes: int) -> None:
+        """Group kills found together split their processes by guess. Mend that as one gets known."""
+        others = [
+            other
+            for other in self.kills
+            if other.approximate and other.booked.groups and other.booked_at == kill.booked_at
+            if other is not kill and kill.approximate and kill.booked.groups
+        ]
+        if other := max(others, key=lambda other: other.booked.kills, default=None):
+            share = max(other.booked.kills + kill.booked.kills - processes, 1)
+            self.book(other, other.booked_at, other.booked._replace(kills=share))
+
     def has_counted(self, container_id: str) -> bool:
         return container_id[:_ID_LENGTH] in self.counted_containers
 

@@ -40,6 +40,7 @@ class Reconciler:
         self._boot_time = boot_time
         self._counters = Counters(ledger.bookings)
         self._now = 0.0
+        self._saved_at = max((kill.seen for kill in ledger.kills), default=0.0)
         self._waiting: dict[str, Count] = {}  # Unbooked at the last look: maybe half a group kill.
         self._nameless: list[Report] = []  # Rate-limited, so without a cgroup.
         self._changed: dict[str, Kill] = {}
@@ -89,13 +90,13 @@ class Reconciler:
             if report.path is None:
                 self._nameless.append(report)
             else:
-                self._attach(report, self._kill_for(report))
+                self._place(report)
         for kill in () if is_new else self.ledger.kills:
             if is_same(kill.report) and kill.booked != _booking(report):
                 self._attach(report, kill)
 
-    def _kill_for(self, report: Report) -> Kill:
-        """The known kill that the report describes, or else a new one."""
+    def _place(self, report: Report) -> None:
+        """Give the report to the known kill that it describes, or else to a new one."""
         path = report.path
 
         def fits(kill: Kill) -> bool:
@@ -107,18 +108,26 @@ class Reconciler:
             if kill.booked == NOTHING:
                 return path is not None
             is_under = path is None or is_within(path, kill.booked_at)
-            return is_under and not self._counters.has_room(kill.booked_at, report.counted)
+            return is_under and (
+                _was_counted_with(kill, report.time)
+                or not self._counters.has_room(kill.booked_at, _booking(report))
+            )
 
-        def closeness(kill: Kill) -> tuple[bool, bool, int]:
-            is_exact = kill.path == path or bool(kill.ended)
-            return (is_exact, bool(kill.booked.groups) == report.as_group, len(kill.booked_at))
+        def closeness(kill: Kill) -> tuple[bool, bool, float]:
+            is_exact = kill.path == path or bool(kill.ended and path)
+            gap = abs((kill.time or kill.seen) - (report.time or self._now))
+            return (is_exact, bool(kill.booked.groups) == report.as_group, -gap)
 
         match = max(filter(fits, reversed(self.ledger.kills)), key=closeness, default=None)
-        return match or self.ledger.add(path or "", self._now, report.sequence)
+        # An earlier run without the log may have counted it, as a kill that is closed by now.
+        is_old = report.time is not None and report.time < self._saved_at
+        if match or not is_old or self._counters.has_room(path or "", _booking(report)):
+            self._attach(report, match or self.ledger.add(path or "", self._now, report.sequence))
 
     def _attach(self, report: Report, kill: Kill) -> None:
         if not kill.report and report.time is not None:
             kill.time = report.time
+        self.ledger.pass_on_spare(kill, report.counted)
         kill.report, kill.approximate = report, False
         kill.path = kill.path if report.path is None else report.path
         self._book(kill, kill.booked_at if report.path is None else report.path, _booking(report))
@@ -128,7 +137,7 @@ class Reconciler:
         shown = [self._counters.unbooked(p).kills for p in self._counters.events if not parent(p)]
         covered = max([0, *shown])
         for report in self._nameless[covered:]:
-            self._attach(report, self._kill_for(report))
+            self._place(report)
         del self._nameless[covered:]
 
     # The counters.
@@ -170,6 +179,7 @@ class Reconciler:
         for each in shares:
             kill = self._booked_above(path, each)
             kill = kill or self.ledger.add(self._counters.suspect(path), self._now)
+            self.ledger.pass_on_spare(kill, each.kills)
             kill.path = path if is_within(path, kill.path) else kill.path
             kill.time = kill.time or self._counters.rose_at(path)
             kill.approximate = not is_exact
@@ -209,7 +219,7 @@ class Reconciler:
                 and not kill.is_placed_by_log
                 and kill.booked_at != path
                 and is_within(path, kill.booked_at)
-                and not self._counters.has_room(kill.booked_at, share.kills)
+                and not self._counters.has_room(kill.booked_at, share)
             ):
                 return kill
         return None
@@ -272,6 +282,13 @@ class Reconciler:
             key=lambda kill: (not kill.booked.groups, distance(kill), -len(kill.path)),
             default=None,
         )
+
+
+def _was_counted_with(kill: Kill, time: float | None) -> bool:
+    """Whether a kill at that time was already in the counters when they showed this one."""
+    if time is None or time >= kill.seen:
+        return False
+    return kill.time is None or abs(kill.time - time) < LAG_SECONDS
 
 
 def _booking(report: Report) -> Count:

@@ -12,6 +12,7 @@ from swaplens.model.snapshot import Boundary, SwapVerdict
 
 EXHAUSTED = 0.9
 _FULL_SHARE, _FULL_BYTES = 0.02, 128 << 20
+_SANDBOX_SWAP = 512 << 10
 _PAGE_ROUNDING = 1 << 16
 
 
@@ -52,7 +53,11 @@ def boundary_of(
 
 
 def swap_bounds(
-    report: Report | None, domain: Domain | None, scene: Scene, siblings_entitled: float
+    report: Report | None,
+    domain: Domain | None,
+    scene: Scene,
+    entitlement: float | None,
+    siblings_entitled: float,
 ) -> tuple[float, float]:
     """The least and the most swap that the victim can have held."""
     least = max(scene.swap or 0, (report.victim_swap or 0) if report else 0)
@@ -65,7 +70,12 @@ def swap_bounds(
         return report.domain_swap, report.domain_swap
     if domain != "pod":
         return least, max(least, min(most, report.domain_swap))
-    # The log's figure is the whole pod's.
+    # The log's figure is the whole pod's. Shared memory outlives a container, so where that
+    # prevails, swap that the victim does not map may be a dead one's. Past all entitlements, it is.
+    is_unmapped = report.victim_swap is not None and 2 * report.victim_swap < report.domain_swap
+    if is_unmapped and is_mostly_unswappable(report.stat):
+        possible = (entitlement or math.inf) + siblings_entitled + _SANDBOX_SWAP
+        return least, least if report.domain_swap > possible else max(report.domain_swap, least)
     if scene.siblings_swap is not None:
         own = max(report.domain_swap - scene.siblings_swap, report.victim_swap or 0)
         return own, own
