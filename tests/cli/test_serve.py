@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import urllib.error
+from pathlib import Path
 
 import pytest
 
@@ -64,6 +66,13 @@ def test_a_stuck_sampler_fails_its_health_and_sigterm_still_ends_it(node, tmp_pa
         agent.process.send_signal(signal.SIGTERM)
         assert agent.process.wait(30) == 0
         assert "Traceback" not in agent.stderr
+
+
+def test_its_code_is_locked_in_ram_or_it_says_why_not(node, tmp_path):
+    with serving(tmp_path, *node.flags) as agent:
+        status = Path(f"/proc/{agent.process.pid}/status").read_text()
+        is_locked = int(re.search(r"VmLck:\s+(\d+)", status)[1]) > 0
+        assert is_locked != ("cannot lock" in agent.stderr)
 
 
 def test_it_keeps_within_a_small_descriptor_limit(node, tmp_path):

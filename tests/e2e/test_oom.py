@@ -205,7 +205,6 @@ def test_the_node_itself_runs_out_with_swap_full():
     finally:
         node.ssh("sysctl -qw vm.nr_hugepages=0")
     assert agent.scrape().value("process_start_time_seconds") == started
-    print("share of scrapes answered:", node.query('avg_over_time(up{job="swaplens"}[1m])'))
 
 
 def test_every_kill_of_the_run_is_counted_once():
@@ -213,8 +212,7 @@ def test_every_kill_of_the_run_is_counted_once():
     in_pods = total - logged_kills()["storm.service"]
     assert in_pods >= 30
     vmstat = re.search(r"oom_kill (\d+)", node.ssh("cat /proc/vmstat"))[1]
-    ((_, cadvisor),) = node.query(
-        'sum(max_over_time(container_oom_events_total{container!=""}[2h]))'
-    )
-    print(f"{total} kills, {in_pods} in pods; cAdvisor saw {cadvisor:.0f} of those;")
+    seen = node.query('sum by (pod) (max_over_time(container_oom_events_total{container!=""}[2h]))')
+    print(f"{total} kills, {in_pods} in pods")
+    print("of those cAdvisor saw", {labels["pod"]: count for labels, count in seen if count})
     print(f"the kernel's oom_kill counter says {vmstat}")

@@ -18,6 +18,7 @@ from swaplens.export.server import Address, Certificate, Server
 from swaplens.export.sinks import Sinks
 from swaplens.export.store import IncidentStore
 from swaplens.sampler import Sampler
+from swaplens.sources.process import lock_in_memory
 
 log = logging.getLogger("swaplens")
 
@@ -66,6 +67,8 @@ def command(
         endpoints.sinks = sinks.statuses
         address = Address(listen.host, server.server_address[1])
         log.info("swaplens %s serves %s on %s", __version__, node.host_root, address)
+        if refusal := lock_in_memory():
+            log.info("cannot lock its code in RAM (%s), so a full node may slow it down", refusal)
         gc.freeze()  # The collector need not walk the imported modules ever again.
         for published in live.run(Sampler(live.inputs, saved, sinks.send)):
             endpoints.published = published

@@ -78,7 +78,7 @@ class Ledger(Struct):
         kill.booked_at, kill.booked = path, count
 
     def pass_on_spare(self, kill: Kill, processes: int) -> None:
-        """Group kills found together split their processes by guess. Mend that as one gets known."""
+        """Group kills found together split their processes by guess. Mend it as one is known."""
         others = [
             other
             for other in self.kills
