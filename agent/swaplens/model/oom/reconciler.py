@@ -42,7 +42,7 @@ class Reconciler:
         self._now = 0.0
         self._saved_at = max((kill.seen for kill in ledger.kills), default=0.0)
         self._waiting: dict[str, Count] = {}  # Unbooked at the last look: maybe half a group kill.
-        self._nameless: list[Report] = []  # Rate-limited, so without a cgroup.
+        self._nameless: dict[int, Report] = {}  # Rate-limited, so without a cgroup.
         self._changed: dict[str, Kill] = {}
 
     @property
@@ -80,20 +80,17 @@ class Reconciler:
     # The kernel log.
 
     def _add_report(self, report: Report) -> None:
-        def is_same(other: Report | None) -> bool:
-            return other is not None and other.sequence == report.sequence
-
-        is_new = report.sequence > self.ledger.last_sequence or any(map(is_same, self._nameless))
-        self.ledger.last_sequence = max(self.ledger.last_sequence, report.sequence)
-        if is_new:
-            self._nameless = [other for other in self._nameless if not is_same(other)]
-            if report.path is None:
-                self._nameless.append(report)
-            else:
-                self._place(report)
-        for kill in () if is_new else self.ledger.kills:
-            if is_same(kill.report) and kill.booked != _booking(report):
-                self._attach(report, kill)
+        ledger, sequence = self.ledger, report.sequence
+        if sequence <= ledger.last_sequence and sequence not in self._nameless:
+            known = (k for k in ledger.kills if k.report and k.report.sequence == sequence)
+            if (kill := next(known, None)) and kill.booked != _booking(report):
+                self._attach(report, kill)  # More of its group has been logged.
+        elif report.path is None:
+            self._nameless[sequence] = report
+        else:
+            self._nameless.pop(sequence, None)
+            self._place(report)
+        ledger.last_sequence = max(ledger.last_sequence, sequence)
 
     def _place(self, report: Report) -> None:
         """Give the report to the known kill that it describes, or else to a new one."""
@@ -136,9 +133,8 @@ class Reconciler:
         """Counters place a kill that the log does not. One that they do not show is the node's."""
         shown = [self._counters.unbooked(p).kills for p in self._counters.events if not parent(p)]
         covered = max([0, *shown])
-        for report in self._nameless[covered:]:
-            self._place(report)
-        del self._nameless[covered:]
+        for sequence in list(self._nameless)[covered:]:
+            self._place(self._nameless.pop(sequence))
 
     # The counters.
 
@@ -155,10 +151,10 @@ class Reconciler:
                 self._waiting[path] = waiting
                 below |= {p: below.get(p, NOTHING).plus(waiting) for p in lineage(parent(path))}
         if len(singles) == len(self._nameless) and len({kill.path for kill in singles}) == 1:
-            for kill, report in zip(singles, self._nameless, strict=True):
+            for kill, report in zip(singles, self._nameless.values(), strict=True):
                 self._attach(report, kill)
         if singles or self.is_settled:
-            self._nameless = []
+            self._nameless = {}
 
     def _add_counted(self, path: str, count: Count) -> list[Kill]:
         """Book the fewest kills that explain `count`."""
