@@ -22,7 +22,7 @@ resources:
   # Both request and limit. Holds the agent, its NVML child and one `kubectl exec` command.
   memory: 256Mi
   # A request only: a throttled agent would report late.
-  cpu: 20m
+  cpu: 50m
 
 # With this class the kubelet gives the agent no swap and an oom_score_adj of -997.
 priorityClassName: system-node-critical

@@ -146,7 +146,7 @@ spec:
         resources:
           requests:
             memory: 256Mi
-            cpu: 20m
+            cpu: 50m
           limits:
             memory: 256Mi
         startupProbe:
