@@ -140,14 +140,13 @@ class ReportAssembler:
                 return report  # That victim was already exiting, and this is another decision.
             is_whole = task.end(1) < task.end()
             path = _path(task[1] if is_whole else task[1].rpartition("/")[0])
-        usage, limit = preamble.sizes.get("memory", (None, None))
+        _, limit = preamble.sizes.get("memory", (None, None))
         swap_pages = preamble.swap_pages.get(report.victim.pid)
         stat = "\n".join(preamble.stat).encode() + b"\n"
         return structs.replace(
             report,
             path=path,
             domain=_path(domain[1]) if domain else None,
-            domain_usage=usage,
             domain_limit=limit,
             domain_swap=preamble.sizes["swap"][0] if "swap" in preamble.sizes else None,
             stat=parse_stat(stat, self._page_size) if preamble.stat else None,

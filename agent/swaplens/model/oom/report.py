@@ -26,7 +26,6 @@ class Report(Struct, frozen=True):
     time: float | None = None
     # The cgroup whose limit was hit, and its state at that moment.
     domain: str | None = None
-    domain_usage: int | None = None
     domain_limit: int | None = None
     domain_swap: int | None = None
     stat: Stat | None = None
