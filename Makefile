@@ -19,6 +19,8 @@ lint: .venv/dev
 generate: .venv/dev
 	$(BIN)/python -m swaplens.export.reference >docs/metrics.md
 	$(BIN)/python docs/top_picture.py
+	$(BIN)/python -m dashboards.generator
+	$(BIN)/python -m manifests.render
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.agent $(ARGS)

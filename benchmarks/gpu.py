@@ -9,16 +9,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.processes import cpu_seconds
 from tests.support import nvml as codes
 from tests.support.agent import serving
 from tests.support.fake_node import GIB, MIB, FakeNode
 from tests.support.nvml import StandIn, start_process
 from tests.support.programs import eventually
-
-
-def cpu_seconds(pid):
-    """Of all its threads, from the process's own CPU clock, which is exact unlike /proc's ticks."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def resident(pid):

@@ -14,12 +14,6 @@ from tests.e2e.chart import NAMESPACE, installed
 from tests.support.programs import eventually, require
 
 SCRAPE_TIMEOUT = 10  # Prometheus's default.
-# Slowly, as a burst can outrun the emulated disk. The kill would then mute the entitlement alert.
-SPILL = (
-    "import time\nheld = []\n"
-    "for _ in range(310): held.append(bytearray(b'x') * (1 << 20)); time.sleep(0.1)\n"
-    "time.sleep(1e6)"
-)
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +22,7 @@ def lab(tmp_path_factory):
     print(f"image: {archive.stat().st_size / 1e6:.0f} MB uncompressed")
     with node.booted(), archive.open("rb") as packed:
         node.ssh("ctr -n k8s.io images import -", stdin=packed)
-        spills = workloads.container("server", SPILL, "256Mi", "272Mi")
-        node.apply(*workloads.named("healthy"), workloads.pod("cold-spill", spills))
+        node.apply(*workloads.named("healthy", "cold-spill"))
         yield
 
 
