@@ -71,9 +71,7 @@ class Sampler:
         occasion = Occasion(is_tick, is_tick and reader.is_full_pass_due(now), has_new_members)
         evidence = self._watch.look(now, changes, occasion, tracker.is_waiting)
         reader.read(now, occasion)
-        log_status = self._watch.log_health.status
-        has_log = log_status is not None and log_status.up
-        self.gpu.update(now, has_new_members=has_new_members, has_log=has_log)
+        self.gpu.update(now, has_new_members=has_new_members, has_log=self._watch.has_log)
         if evidence:
             if update := tracker.add(now, evidence, self._has_new_names):
                 self._on_update(update)

@@ -52,9 +52,13 @@ class KillWatch:
     def is_settled(self) -> bool:
         return not (self._wants_look or self._reports)
 
+    @property
+    def has_log(self) -> bool:
+        return self.log_health.status is not None and self.log_health.status.up
+
     def read_log(self, now: Moment) -> None:
         """Call this before the cgroups are listed, so that they are no older than the log."""
-        was_up = self.log_health.status is not None and self.log_health.status.up
+        was_up = self.has_log
         for report in self._log.read(now.wall) if self._log else ():
             self._reports[report.sequence] = report
             self._has_backlog |= not was_up
@@ -97,7 +101,9 @@ class KillWatch:
             self._arm(tops)  # These see all below them, so the rest can wait for a full pass.
         if paths and reader.cgroup_files.read_events(paths):
             return True
-        return occasion.is_tick and reader.node_files.oom_kills() != self._node_kills
+        # The node's counter is the last resort, for a kill that neither log nor cgroup signals.
+        is_due = occasion.is_full or (occasion.is_tick and not self.has_log)
+        return is_due and reader.node_files.oom_kills() != self._node_kills
 
     def _arm(self, paths: list[str]) -> None:
         results = map(self._reader.host.arm, files(paths, _EVENTS))

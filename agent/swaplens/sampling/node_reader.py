@@ -109,11 +109,17 @@ class NodeReader:
             self._read_cgroups(now.steady, is_full)
             self._derive()
         if is_tick or has_new_members:
-            counts = self.cgroup_files.usage_and_swap(list(self._columns))
+            counts = self._usage_and_swap(is_full)
             self.usage, self.swap = counts[: len(self._columns)], counts[len(self._columns) :]
         if is_tick:
             self.recorder.add_frame(now.steady, self._columns, counts, self.node_files.swap_free())
             self._catch_bursts(now.steady)
+
+    def _usage_and_swap(self, was_just_read: bool) -> list[int | None]:
+        if not was_just_read:
+            return self.cgroup_files.usage_and_swap(list(self._columns))
+        readings = [self.recorder.tracks[path].reading for path in self._columns]
+        return [each.usage for each in readings] + [each.swap for each in readings]
 
     def _read_node(self, now: Moment) -> None:
         node = self.node_files.read(now.wall)
