@@ -20,7 +20,7 @@ from swaplens.sources.host import Host
 
 Parsed = TypeVar("Parsed")
 
-_NUMBER_SIZE = 32
+_FAST_SIZE = 32  # The host gives such small reads first call on its descriptors.
 _SHORT_FILE_SIZE = 400
 _STAT_SIZE = 8192
 _parse_events = KeyedParser(b"oom_kill", b"oom_group_kill", b"oom", b"high", b"max")
@@ -64,11 +64,14 @@ class CgroupFiles:
 
     def usage_and_swap(self, paths: Sequence[str]) -> list[int | None]:
         """The fast pass: every cgroup's usage, then every cgroup's swap."""
-        return [*self._counts(paths, "memory.current"), *self._counts(paths, "memory.swap.current")]
+        usage = self._counts(paths, "memory.current", _FAST_SIZE)
+        return [*usage, *self._counts(paths, "memory.swap.current", _FAST_SIZE)]
 
-    def _counts(self, paths: Sequence[str], name: str) -> Sequence[int | None]:
+    def _counts(
+        self, paths: Sequence[str], name: str, size: int = _SHORT_FILE_SIZE
+    ) -> Sequence[int | None]:
         count_files = self._files(paths, name)
-        texts = self._host.read_held(count_files, _NUMBER_SIZE, self._unreadable)
+        texts = self._host.read_held(count_files, size, self._unreadable)
         try:
             counts = list(map(int, texts))  # type: ignore[arg-type]  # None fails like bad text.
             if not counts or (min(counts) >= 0 and max(counts) < 1 << 63):

@@ -15,8 +15,8 @@ from swaplens.sources.process import PAGE_SIZE
 
 _ABSENT = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.ENOTDIR, errno.ESRCH)
 _SMALL_READ = 64
-# Each held cgroup file pins about 5 KiB of kernel memory.
-_MAX_HELD = 8192
+# Each held cgroup file pins a page of kernel memory for its text.
+_MAX_HELD = 16384
 _SPARE_DESCRIPTORS = 320  # For clients, the store and the API.
 
 
