@@ -10,6 +10,14 @@ from swaplens.model.layout import kubernetes_cgroup
 
 def test_memory_descriptors_and_series_stay_flat(node, watch, monkeypatch):
     monkeypatch.setattr(roster, "MAX_GONE_PODS", 20)
+    for limit in (
+        "model.oom.ledger.MAX_OPEN_KILLS",
+        "model.oom.ledger._ALWAYS_OPEN",
+        "model.oom.ledger._MAX_REMEMBERED_CONTAINERS",
+        "model.oom.tally._MAX_ABSENT",
+        "sampling.kill_tracker.MAX_INCIDENTS",
+    ):
+        monkeypatch.setattr(f"swaplens.{limit}", 20)
     agent = watch(node, pods_file=False)
     node.lists_pods = False
 
@@ -18,9 +26,11 @@ def test_memory_descriptors_and_series_stay_flat(node, watch, monkeypatch):
             pods = [node.add_pod(f"pod-{number}") for number in range(batch, batch + 20)]
             agent.tick(2)
             for pod in pods:
+                pod["server"].kill()
                 pod.delete()
             agent.tick(20, step=10)
         series = len(agent.scrape.samples)
+        agent.news.clear()
         kubernetes_cgroup.cache_clear()
         gc.collect()
         own = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/swaplens/*")])

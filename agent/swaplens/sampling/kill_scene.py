@@ -30,14 +30,11 @@ def find_scene(reader: NodeReader, path: str, moment: float | None, domain: Doma
     pod_path = parent(path) if cgroup.kind == "container" else path
     pod = now = Reading()
     peak = None
-    if cgroup.pod_uid and reader.layout.locate(pod_path).kind == "pod":
-        (now,), peak = (
-            reader.cgroup_files.totals([pod_path]),
-            reader.cgroup_files.swap_peak(pod_path),
-        )
+    if cgroup.pod_uid and pod_path == reader.members.pod_paths.get(cgroup.pod_uid):
+        (now,) = reader.cgroup_files.totals([pod_path])
+        peak = reader.cgroup_files.swap_peak(pod_path)
         pod = reader.readings.get(pod_path, now)
-        if pod_path in reader.readings:
-            reader.readings[pod_path] = now  # The next kill there is judged from here on.
+        reader.readings[pod_path] = now  # The next kill there is judged from here on.
 
     swap = siblings_swap = free_before = None
     if moment is not None:
