@@ -72,14 +72,14 @@ def storm(node, agent):
 def churn(node, agent):
     """Pods come and go 50 at a time, and one in five has a kill."""
     node.lists_pods = False
-    for first in range(0, 20_000, 50):
+    for first in range(0, 50_000, 50):
         pods = [node.add_pod(f"short-{number}") for number in range(first, first + 50)]
         eventually(lambda pod=pods[-1]: f'pod="{pod.name}"' in agent.get("/metrics"), interval=0.2)
         for pod in pods[::5]:
             pod["server"].kill()
         for pod in pods:
             pod.delete()
-        if (first + 50) % 5000 == 0:
+        if (first + 50) % 10_000 == 0:
             time.sleep(2)
             pid, scrape = agent.process.pid, agent.scrape
             stored = (node.root / "state/incidents.sqlite3").stat().st_size
