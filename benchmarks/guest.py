@@ -13,8 +13,8 @@ from pathlib import Path
 from processes import cpu_seconds
 
 from swaplens.health import Health
-from swaplens.sources.cgroups import CgroupFiles
-from swaplens.sources.live_host import LiveHost
+from swaplens.host.live import LiveHost
+from swaplens.kernel.cgroups import CgroupFiles
 
 FAST = ("current", "swap.current")
 FULL = (*FAST, "max", "swap.max", "swap.peak", "swap.events", "stat", "pressure")

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from swaplens.sources.archive import MAX_FRAME_SIZE
+from swaplens.host.archive import MAX_FRAME_SIZE
 from tests.support.agent import Scrape
 from tests.support.fake_node import MIB, write
 from tests.support.programs import SWAPLENS, eventually, running, swaplens

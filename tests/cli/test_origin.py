@@ -11,8 +11,8 @@ from http import HTTPStatus
 import pytest
 from click.testing import CliRunner
 
+from swaplens.api.server import Address, Answer, Server
 from swaplens.cli import COMMANDS, oom, origin
-from swaplens.export.server import Address, Answer, Server
 from tests.support.agent import serving
 from tests.support.fake_node import FakeNode
 from tests.support.programs import eventually, free_port, require

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swaplens.model.layout import Layout, is_within, lineage
+from swaplens.model.identity.layout import Layout, is_within, lineage
 
 NAMES = st.one_of(
     st.sampled_from(

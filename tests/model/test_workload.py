@@ -1,6 +1,6 @@
 import pytest
 
-from swaplens.model.workload import workload_of
+from swaplens.model.identity.workload import workload_of
 
 CREATED = 29_981_280 * 60 + 3
 

@@ -4,8 +4,8 @@ import gc
 import os
 import tracemalloc
 
-from swaplens.model import roster
-from swaplens.model.layout import kubernetes_cgroup
+from swaplens.model.identity import roster
+from swaplens.model.identity.layout import kubernetes_cgroup
 
 
 def test_memory_descriptors_and_series_stay_flat(node, watch, monkeypatch):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from swaplens.export.store import IncidentStore
+from swaplens.store.database import IncidentStore
 from tests.support.fake_node import GIB, FakeCgroup, FakeNode, write
 
 TWO = {"a": {"request": GIB, "limit": 2 * GIB}, "b": {"request": GIB, "limit": 2 * GIB}}

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from swaplens.export.store import IncidentStore
+from swaplens.store.database import IncidentStore
 from tests.support.agent import Stepper
 from tests.support.fake_node import GIB, FakeNode
 

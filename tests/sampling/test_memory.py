@@ -215,7 +215,7 @@ def test_an_events_file_that_is_briefly_empty_repeats_no_kill(node, watch):
 def test_files_and_cgroups_that_are_replaced(node, watch, monkeypatch, has_inotify):
     if not has_inotify:
         refusal = Mock(side_effect=OSError(24, "Too many open files"))
-        monkeypatch.setattr("swaplens.sources.notifier.INotify", refusal)
+        monkeypatch.setattr("swaplens.host.notifier.INotify", refusal)
     container = node.add_pod("web")["server"]
     agent = watch(node).tick(5)
     write(node.root / "draft", f"{5 * MIB}\n")

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from swaplens.export.exposition import Exposition
+from swaplens.api.exposition import Exposition
+from swaplens.host.live import LiveHost
+from swaplens.kube.pods import PodsFile
 from swaplens.model.readings import Moment
-from swaplens.sampler import Inputs, Sampler, Step
-from swaplens.sources.live_host import LiveHost
-from swaplens.sources.pods import PodsFile
+from swaplens.sampling.sampler import Inputs, Sampler, Step
 from tests.support.programs import SWAPLENS, eventually, free_port, running
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from swaplens.export.metrics import METRICS
+from swaplens.api.metrics import METRICS
 from tests.support.programs import eventually, free_port, require, running
 
 MIB, GIB = 1 << 20, 1 << 30

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from swaplens.export.metrics import METRICS
+from swaplens.api.metrics import METRICS
 from tests.support.programs import REPOSITORY
 
 RULES_FILE = REPOSITORY / "manifests/prometheus/rules.yaml"

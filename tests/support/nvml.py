@@ -22,7 +22,7 @@ from unittest import mock
 
 import pytest
 
-from swaplens.sources.gpu import Nvml, Pace
+from swaplens.gpu.nvml import Nvml, Pace
 from tests.support.fake_node import GIB, MIB, write
 from tests.support.programs import require
 

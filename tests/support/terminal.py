@@ -7,12 +7,12 @@ import time
 from contextlib import closing, contextmanager
 
 from swaplens import __version__
+from swaplens.host.archive import FORMAT, ArchiveWriter, Manifest
+from swaplens.host.capture import RecordingHost
+from swaplens.host.live import LiveHost
+from swaplens.kube.pods import PodsFile
 from swaplens.model.readings import Moment
-from swaplens.sampler import Inputs, Sampler, Step
-from swaplens.sources.archive import FORMAT, ArchiveWriter, Manifest
-from swaplens.sources.live_host import LiveHost
-from swaplens.sources.pods import PodsFile
-from swaplens.sources.recording import RecordingHost
+from swaplens.sampling.sampler import Inputs, Sampler, Step
 from tests.support.fake_node import GIB, MIB, PAGE
 from tests.support.programs import SWAPLENS, eventually, require, swaplens
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from swaplens.cli import advise_output
+from swaplens.advise.finding import SEVERITIES, Severity
 from swaplens.cli.advise_inputs import DURATION, SIZE, TIME, Inputs, gather
 from swaplens.cli.options import option
-from swaplens.model.sizing.finding import SEVERITIES, Severity
+from swaplens.views.advise import report as advise_output
 
 EXIT_FINDINGS = 3
 

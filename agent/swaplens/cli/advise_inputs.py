@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import Struct
 
+from swaplens.advise.history.promql import Scope, literal
+from swaplens.advise.history.usage import WorkloadHistory, fold
+from swaplens.advise.manifests.cluster import Cluster
+from swaplens.advise.manifests.files import read_manifests
+from swaplens.advise.manifests.workloads import LARGEST_QUANTITY, read_workloads
+from swaplens.advise.report import WorkloadReport, report
+from swaplens.advise.sizing.advice import Policy, Profile
+from swaplens.advise.sizing.ledger import Packing
+from swaplens.advise.spec import MIB, Node, Workload, WorkloadKey, least_swap
 from swaplens.errors import SwaplensError
+from swaplens.kube.client import KubeClient
 from swaplens.model.quantity import parse_bytes
-from swaplens.model.sizing.advice import Policy, Profile
-from swaplens.model.sizing.ledger import Packing
-from swaplens.model.sizing.report import WorkloadReport, report
-from swaplens.model.sizing.spec import MIB, Node, Workload, WorkloadKey, least_swap
-from swaplens.model.sizing.usage import WorkloadHistory, fold
-from swaplens.sources.cluster import Cluster
-from swaplens.sources.kube import KubeClient
-from swaplens.sources.manifests import read_manifests
-from swaplens.sources.promql import Scope, literal
-from swaplens.sources.workloads import LARGEST_QUANTITY, read_workloads
 from swaplens.text import duration
 
 if TYPE_CHECKING:
-    from swaplens.sources.prometheus import Access
+    from swaplens.advise.history.prometheus import Access
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 LONGEST = 90 * _SECONDS["d"]
@@ -168,8 +168,8 @@ def _node(
 
 def _history(inputs: Inputs) -> dict[WorkloadKey, WorkloadHistory]:
     # Imported here: urllib3 and ssl would slow every check of a manifest.
-    from swaplens.sources.history import read_runs
-    from swaplens.sources.prometheus import Prometheus
+    from swaplens.advise.history.prometheus import Prometheus
+    from swaplens.advise.history.runs import read_runs
 
     server = Prometheus(inputs.prometheus or "", _access(inputs))
     in_namespace = (f"namespace={literal(inputs.namespace)}",) if inputs.namespace else ()
@@ -191,7 +191,7 @@ def _matcher(text: str) -> str:
 
 
 def _access(inputs: Inputs) -> "Access":
-    from swaplens.sources.prometheus import Access
+    from swaplens.advise.history.prometheus import Access
 
     token = inputs.bearer_token
     if inputs.bearer_token_file:

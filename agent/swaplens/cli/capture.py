@@ -14,11 +14,11 @@ import click
 from swaplens import __version__
 from swaplens.cli.node import PATH, LiveNode, NodeFlags, node_options, open_node, show_log
 from swaplens.cli.options import option
+from swaplens.doctor.examination import examine
 from swaplens.errors import SwaplensError
-from swaplens.sampler import TICK_SECONDS, Sampler, live_steps
-from swaplens.sampling.examination import examine
-from swaplens.sources.archive import FORMAT, ArchiveWriter, Manifest
-from swaplens.sources.recording import RecordingHost
+from swaplens.host.archive import FORMAT, ArchiveWriter, Manifest
+from swaplens.host.capture import RecordingHost
+from swaplens.sampling.sampler import TICK_SECONDS, Sampler, live_steps
 
 MAX_SECONDS = 3600
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}

@@ -9,16 +9,16 @@ from pathlib import Path
 import click
 import msgspec
 
+from swaplens.api.endpoints import Endpoints
+from swaplens.api.server import Address, Server
 from swaplens.cli.listen import listen_option, run_until_stopped
 from swaplens.cli.node import PATH
 from swaplens.cli.options import DEFAULT_ADDRESS, option
 from swaplens.cli.origin import hide_log
-from swaplens.export.endpoints import Endpoints
-from swaplens.export.server import Address, Server
 from swaplens.model.oom.incident import Incident
-from swaplens.sampler import TICK_SECONDS, Published
 from swaplens.sampling.playback import from_first_kill, in_real_time
 from swaplens.sampling.replay import Replay
+from swaplens.sampling.sampler import TICK_SECONDS, Published
 from swaplens.text import printable
 
 BUNDLED = Path(__file__).parents[1] / "demo.tar.gz"

@@ -7,13 +7,13 @@ import click
 from swaplens.cli.node import NodeFlags, open_node, sample_once
 from swaplens.cli.options import option
 from swaplens.cli.origin import OriginFlags, hide_log, origin_options, output_option
+from swaplens.doctor.access import review_access
+from swaplens.doctor.examination import examine
+from swaplens.doctor.facts import Check, Facts, Finding
+from swaplens.doctor.source_checks import SOURCE_CHECKS, running_agent
+from swaplens.doctor.swap_checks import SWAP_CHECKS
 from swaplens.errors import SwaplensError
-from swaplens.model.doctor import Check, Facts, Finding
-from swaplens.model.doctor_sources import SOURCE_CHECKS, running_agent
-from swaplens.model.doctor_swap import SWAP_CHECKS
-from swaplens.sampler import Sampler
-from swaplens.sampling.examination import examine
-from swaplens.sources.access import review_access
+from swaplens.sampling.sampler import Sampler
 
 
 @click.command("doctor")
@@ -62,7 +62,7 @@ def _facts(flags: NodeFlags, recording: Path | None, events: bool) -> Facts:
 
 
 def _ask_agent(origin: OriginFlags) -> Finding:
-    from swaplens.sources.agent_api import AgentApi
+    from swaplens.client.agent_api import AgentApi
 
     api = AgentApi(origin.url or "", origin.ca_file, origin.insecure)
     try:

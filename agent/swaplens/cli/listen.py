@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import click
 
+from swaplens.api.server import Address
 from swaplens.cli.options import DEFAULT_ADDRESS, option
-from swaplens.export.server import Address
 
 
 def _address(text: str) -> Address:

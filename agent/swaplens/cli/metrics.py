@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from swaplens.api.exposition import Exposition
 from swaplens.cli.node import NodeFlags, node_options, recording_option, sample_once, show_log
-from swaplens.export.exposition import Exposition
 
 
 @click.command("metrics")

@@ -14,11 +14,11 @@ import click
 
 from swaplens.cli.options import option
 from swaplens.errors import SwaplensError
-from swaplens.sampler import Inputs, Published, Sampler, live_steps
-from swaplens.sources.gpu import Nvml, Pace
-from swaplens.sources.kube import ApiError, KubeClient, in_cluster
-from swaplens.sources.live_host import LiveHost
-from swaplens.sources.pods import PodsFile, PodWatch
+from swaplens.gpu.nvml import Nvml, Pace
+from swaplens.host.live import LiveHost
+from swaplens.kube.client import ApiError, KubeClient, in_cluster
+from swaplens.kube.pods import PodsFile, PodWatch
+from swaplens.sampling.sampler import Inputs, Published, Sampler, live_steps
 from swaplens.text import printable
 
 log = logging.getLogger("swaplens")

@@ -17,10 +17,10 @@ from swaplens.cli.origin import (
     origin_options,
     output_option,
 )
+from swaplens.client.incident_log import open_log, read_incidents
 from swaplens.errors import SwaplensError
+from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.selection import incidents_named, oldest_first, pods_named, pods_of_workload
-from swaplens.model.pods import Pod
-from swaplens.sources.incident_log import open_log, read_incidents
 from swaplens.text import printable
 
 

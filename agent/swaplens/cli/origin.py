@@ -24,13 +24,13 @@ from swaplens.cli.node import (
 )
 from swaplens.cli.options import DEFAULT_ADDRESS, option
 from swaplens.errors import SwaplensError
+from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
 from swaplens.model.oom.selection import with_repeatable_id
-from swaplens.model.pods import Pod
 from swaplens.model.snapshot import Snapshot
 from swaplens.model.top import Top, top_of
-from swaplens.sampler import TICK_SECONDS, Published, Sampler
 from swaplens.sampling.node_reader import FULL_SECONDS
+from swaplens.sampling.sampler import TICK_SECONDS, Published, Sampler
 
 _NODE_FLAGS = [field.name for field in fields(NodeFlags)]
 _url = option("--url", metavar="URL", help="Ask the agent at this address.")
@@ -63,7 +63,7 @@ class Origin(Protocol):
 
 class Agent:
     def __init__(self, url: str, ca_file: Path | None = None, insecure: bool = False) -> None:
-        from swaplens.sources.agent_api import AgentApi
+        from swaplens.client.agent_api import AgentApi
 
         self._api = AgentApi(url, ca_file, insecure)
         self.name = f"the agent at {self._api.url}"

@@ -8,17 +8,17 @@ from pathlib import Path
 import click
 
 from swaplens import __version__
+from swaplens.api.endpoints import Endpoints
+from swaplens.api.server import Address, Certificate, Server
 from swaplens.cli.listen import listen_option, run_until_stopped
 from swaplens.cli.node import PATH, NodeFlags, node_options, open_node, show_log
 from swaplens.cli.options import option
 from swaplens.errors import SwaplensError
-from swaplens.export.endpoints import Endpoints
-from swaplens.export.events import EventWriter
-from swaplens.export.server import Address, Certificate, Server
-from swaplens.export.sinks import Sinks
-from swaplens.export.store import IncidentStore
-from swaplens.sampler import Sampler
-from swaplens.sources.process import lock_in_memory
+from swaplens.host.process import lock_in_memory
+from swaplens.kube.events import EventWriter
+from swaplens.sampling.sampler import Sampler
+from swaplens.store.database import IncidentStore
+from swaplens.store.sinks import Sinks
 
 log = logging.getLogger("swaplens")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import structs
 
 from swaplens.model.entitlement import NoSwapReason
-from swaplens.model.layout import is_within
-from swaplens.model.members import Member, Members, expected_entitlement
+from swaplens.model.identity.layout import is_within
+from swaplens.model.identity.members import Member, Members, expected_entitlement
 from swaplens.model.readings import Events, Reading
 from swaplens.model.recorder import Track
 from swaplens.model.snapshot import ContainerMemory, Memory, NodeMemory, PodMemory, UnitMemory

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from swaplens.model.entitlement import NoSwapReason
-from swaplens.model.pods import Pod
+from swaplens.model.identity.pods import Pod
 
 ContainerKey = tuple[str, str, str]  # Namespace, pod, container.
 PodKey = tuple[str, str]

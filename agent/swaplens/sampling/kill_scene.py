@@ -1,6 +1,6 @@
 """Gathers what the flight recorder and the surviving cgroups know about a kill."""
 
-from swaplens.model.layout import parent
+from swaplens.model.identity.layout import parent
 from swaplens.model.oom.incident import History
 from swaplens.model.oom.ledger import Kill
 from swaplens.model.oom.limit_hits import Domain

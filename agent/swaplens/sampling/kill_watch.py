@@ -7,15 +7,15 @@ from typing import NamedTuple
 from msgspec import structs
 
 from swaplens.health import Health
-from swaplens.model.layout import is_within, parent
+from swaplens.host.interface import Changes
+from swaplens.kernel.cgroup_tree import MOUNT
+from swaplens.kernel.cgroups import files
+from swaplens.kernel.log import KernelLog
+from swaplens.model.identity.layout import is_within, parent
 from swaplens.model.oom.reconciler import Ended
 from swaplens.model.oom.report import Report
 from swaplens.model.readings import Events, Moment
 from swaplens.sampling.node_reader import NodeReader, Occasion
-from swaplens.sources.cgroup_tree import MOUNT
-from swaplens.sources.cgroups import files
-from swaplens.sources.host import Changes
-from swaplens.sources.kernel_log import KernelLog
 
 LOOK_SECONDS = 0.2
 _EVENTS = "memory.events"

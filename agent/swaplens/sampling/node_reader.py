@@ -7,21 +7,21 @@ from typing import NamedTuple
 from msgspec import structs
 
 from swaplens.health import Health
-from swaplens.model.layout import Layout
-from swaplens.model.members import Member, Members
+from swaplens.host.interface import Changes, Host
+from swaplens.kernel.cgroup_tree import CgroupTree
+from swaplens.kernel.cgroups import CgroupFiles
+from swaplens.kernel.node import NodeFiles
+from swaplens.kube.pod_logs import PodLogs
+from swaplens.kube.pod_schema import ApiPod, to_pod
+from swaplens.kube.pods import PodSource
+from swaplens.model.identity.layout import Layout
+from swaplens.model.identity.members import Member, Members
+from swaplens.model.identity.pods import Pod
+from swaplens.model.identity.roster import LogNames, Roster
 from swaplens.model.memory import derive_memory
-from swaplens.model.pods import Pod
 from swaplens.model.readings import Moment, Reading
 from swaplens.model.recorder import Point, Recorder, Track
-from swaplens.model.roster import LogNames, Roster
 from swaplens.model.snapshot import Memory, NodeMemory
-from swaplens.sources.cgroup_tree import CgroupTree
-from swaplens.sources.cgroups import CgroupFiles
-from swaplens.sources.host import Changes, Host
-from swaplens.sources.node import NodeFiles
-from swaplens.sources.pod_list import ApiPod, to_pod
-from swaplens.sources.pod_logs import PodLogs
-from swaplens.sources.pods import PodSource
 
 FULL_SECONDS = 9.5  # The tick after this is the tenth.
 _YOUNG_SECONDS = 2.5  # The runtime writes a cgroup's limits just after it has made it.

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from swaplens.model.oom.incident import Incident
-from swaplens.sampler import TICK_SECONDS, Published
 from swaplens.sampling.replay import Replay
+from swaplens.sampling.sampler import TICK_SECONDS, Published
 
 _WORTH_A_CHART = 30  # Samples.
 _LONGEST_PAUSE = 3.0  # The recorded node may have stood still, or set its clock.

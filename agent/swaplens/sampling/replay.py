@@ -5,11 +5,11 @@ from itertools import chain
 from pathlib import Path
 
 from swaplens.errors import SwaplensError
+from swaplens.host.archive import read_archive
+from swaplens.host.capture import ReplayedHost
 from swaplens.model.readings import Moment
-from swaplens.sampler import Inputs, Published, Sampler, Step
 from swaplens.sampling.kill_watch import LOOK_SECONDS
-from swaplens.sources.archive import read_archive
-from swaplens.sources.recording import ReplayedHost
+from swaplens.sampling.sampler import Inputs, Published, Sampler, Step
 
 _LAST_LOOKS = 4
 

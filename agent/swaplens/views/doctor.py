@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from swaplens.model.doctor import Check, Verdict
+from swaplens.doctor.facts import Check, Verdict
 from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Page, counted, outside, paragraph
 
 _STYLES: dict[Verdict, str] = {"ok": GOOD, "skip": FAINT, "warn": WARY, "fail": BAD}

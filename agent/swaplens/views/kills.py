@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident, from_limit
-from swaplens.model.pods import Pod
 from swaplens.text import duration, timestamp
 from swaplens.views.incident import when
 from swaplens.views.names import fitted

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from swaplens.model.layout import is_within, lineage, parent
+from swaplens.model.identity.layout import is_within, lineage, parent
 from swaplens.model.oom.ledger import NOTHING, Count
 from swaplens.model.readings import Events
 

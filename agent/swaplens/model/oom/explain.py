@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, structs
 
-from swaplens.model.layout import Cgroup, Layout
-from swaplens.model.members import expected_entitlement
+from swaplens.model.identity.layout import Cgroup, Layout
+from swaplens.model.identity.members import expected_entitlement
+from swaplens.model.identity.pods import ContainerSpec, Pod
+from swaplens.model.identity.roster import Roster
 from swaplens.model.oom.advice import advice_for
 from swaplens.model.oom.incident import Incident, MakeUp, Witness, to_limit
 from swaplens.model.oom.ledger import NOTHING, Kill
 from swaplens.model.oom.limit_hits import Domain
 from swaplens.model.oom.report import Report
 from swaplens.model.oom.verdict import Scene, boundary_of, swap_bounds, swap_verdict
-from swaplens.model.pods import ContainerSpec, Pod
-from swaplens.model.roster import Roster
 from swaplens.model.snapshot import Boundary, NodeMemory
 
 _PAUSE_OOM_SCORE_ADJ = -998

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from swaplens.model.layout import lineage
+from swaplens.model.identity.layout import lineage
 from swaplens.model.oom.report import Report
 
 MAX_OPEN_KILLS = 200  # Later evidence can refine this many.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from swaplens.model.layout import Layout, lineage, parent
+from swaplens.model.identity.layout import Layout, lineage, parent
 from swaplens.model.oom.ledger import Kill
 from swaplens.model.readings import Events
 

@@ -7,7 +7,7 @@ looks for a known kill that it could describe, so that nothing counts twice.
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from swaplens.model.layout import is_within, lineage, parent
+from swaplens.model.identity.layout import is_within, lineage, parent
 from swaplens.model.oom.counters import FRESH_SECONDS, LAG_SECONDS, Counters
 from swaplens.model.oom.ledger import NOTHING, Count, Kill, Ledger
 from swaplens.model.oom.report import Report

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import structs
 
+from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
-from swaplens.model.pods import Pod
 
 
 def oldest_first(incidents: Iterable[Incident]) -> list[Incident]:

@@ -5,9 +5,9 @@ from typing import get_args
 
 from msgspec import Struct
 
+from swaplens.model.identity.pods import Pod
+from swaplens.model.identity.roster import RETENTION
 from swaplens.model.oom.incident import Incident
-from swaplens.model.pods import Pod
-from swaplens.model.roster import RETENTION
 from swaplens.model.snapshot import Boundary, ContainerKey, Kills, LastKill, PodKey
 
 _MAX_ABSENT = 1000

@@ -4,9 +4,9 @@ import math
 
 from msgspec import Struct
 
+from swaplens.model.identity.pods import ContainerSpec
 from swaplens.model.oom.limit_hits import Domain
 from swaplens.model.oom.report import Report
-from swaplens.model.pods import ContainerSpec
 from swaplens.model.readings import Reading, Stat
 from swaplens.model.snapshot import Boundary, SwapVerdict
 

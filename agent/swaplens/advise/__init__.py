@@ -1,0 +1,1 @@
+"""`swaplens advise`: from specs and history to findings, sizes and patches."""

@@ -1,0 +1,95 @@
+"""The findings that a spec alone gives."""
+
+from collections.abc import Iterator
+
+from swaplens.advise.finding import Finding
+from swaplens.advise.servers import vllm
+from swaplens.advise.spec import (
+    MIB,
+    PAGE,
+    Container,
+    Node,
+    Workload,
+    gpu_count,
+    quantity,
+    whole_mebibytes,
+)
+from swaplens.text import size
+
+LEAST_LIMIT_RATIO = 1.3
+
+
+def check_spec(workload: Workload, container: Container, node: Node) -> list[Finding]:
+    limit = workload.limit_of(container)
+    return [
+        *_memory(container.memory.request or 0, limit, node),
+        *_gpus(container),
+        *vllm.check_flags(container.vllm, limit),
+    ]
+
+
+def roomier_limit(request: int, limit: int) -> int | None:
+    """What to raise a limit to, if it is above the request but by too little."""
+    least = request * LEAST_LIMIT_RATIO
+    # The kernel reports a limit rounded down to a page.
+    return whole_mebibytes(least) if request < limit <= least - PAGE else None
+
+
+def _memory(request: int, limit: int | None, node: Node) -> Iterator[Finding]:
+    if request > node.memory:
+        yield Finding(
+            "request_exceeds_node",
+            "error",
+            f"The request of {size(request)} is more than the node's {size(node.memory)}.",
+            "Lower the request, or use a larger node.",
+        )
+    if limit is None:
+        yield Finding(
+            "no_memory_limit",
+            "warning",
+            "There is no memory limit, so a leak ends only when the node runs out.",
+            "Set limits.memory 30% to 50% above steady use.",
+        )
+    elif limit < MIB:
+        yield Finding(
+            "limit_too_small",
+            "error",
+            f"No container starts under a limit of {size(limit)}.",
+            "Check the unit: Mi is mebibytes, m is thousandths of a byte, and none is bytes.",
+        )
+    elif roomier := roomier_limit(request, limit):
+        yield Finding(
+            "limit_close_to_request",
+            "warning",
+            f"The limit is only {(limit - request) * 100 // request}% above the request, "
+            "so ordinary variation goes to swap or is killed.",
+            f"Raise limits.memory to {quantity(roomier)}, "
+            "or make it equal to the request to opt out of swap.",
+        )
+
+
+def _gpus(container: Container) -> Iterator[Finding]:
+    count = gpu_count(container.gpus)
+    if count and container.cpu.limit:
+        yield Finding(
+            "gpu_cpu_limit",
+            "warning",
+            "A CPU limit throttles the threads that feed the GPU.",
+            "Remove limits.cpu and keep requests.cpu.",
+        )
+    for name, gpu in container.gpus.items():
+        if gpu.request != gpu.limit:
+            limit = "no limit" if gpu.limit is None else f"a limit of {gpu.limit}"
+            yield Finding(
+                "gpu_request_differs",
+                "error",
+                f"The API server refuses a request of {gpu.request} {name} with {limit}.",
+                f"Set {name} under limits alone, or to the same number in both.",
+            )
+    if count > 1 and not container.memory_backed_shm:
+        yield Finding(
+            "gpu_no_shm",
+            "warning",
+            f"The workers of {count} GPUs talk through /dev/shm, which is 64 MiB by default.",
+            "Mount an emptyDir with medium: Memory at /dev/shm. It counts against the limit.",
+        )

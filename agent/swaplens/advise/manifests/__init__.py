@@ -1,0 +1,1 @@
+"""Finds workloads in files and in a cluster."""

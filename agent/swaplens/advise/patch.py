@@ -1,0 +1,76 @@
+"""The advice as a strategic merge patch."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct
+
+from swaplens.advise.checks import roomier_limit
+from swaplens.advise.report import WorkloadReport
+from swaplens.advise.spec import KINDS, Resource, Workload, pod_spec_path, quantity
+
+
+class Patch(Struct, frozen=True):
+    body: dict[str, Any] | None  # None where nothing can be changed.
+    notes: list[str]
+
+
+def patch(report: WorkloadReport) -> Patch:
+    """Changes memory requests and limits, and nothing else."""
+    workload = report.workload
+    changes, notes = _changes(report)
+    if not changes:
+        return Patch(None, notes)
+    spec: dict[str, Any] = defaultdict(list)
+    for container in workload.containers:
+        if memory := changes.get(container.name):
+            field = "initContainers" if container.role in ("init", "sidecar") else "containers"
+            spec[field].append({"name": container.name, "resources": _resources(memory)})
+    # Stated even if unchanged: a request left to its default would follow the containers'.
+    if pod_level := _resources(workload.resized(changes).pod_memory):
+        spec["resources"] = pod_level
+    body = dict(spec)
+    namespace, kind, name = workload.key
+    for field in reversed(pod_spec_path(kind)):
+        body = {field: body}
+    version = workload.api_version or KINDS.get(kind)
+    identity = {"kind": kind, "metadata": {"name": name, "namespace": namespace}}
+    body = ({"apiVersion": version} if version else {}) | identity | body
+    return Patch(body, [*_how_to_apply(workload, changes), *notes])
+
+
+def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
+    changes, notes = {}, []
+    running = {name for name, seen in report.history.items() if seen.newest.running}
+    for container, row in zip(report.workload.containers, report.containers, strict=True):
+        name, today = container.name, container.memory
+        roomier = roomier_limit(today.request or 0, today.limit or 0)
+        memory = (
+            row.advice.memory if row.advice else Resource(today.request, roomier or today.limit)
+        )
+        if memory == today:
+            continue
+        if container.injected:
+            notes.append(f"{name} is left out: it is added to the pod, not part of its template.")
+        elif container.role is None and running and name not in running:
+            notes.append(f"{name} is left out: it may be an init container. Add --cluster or -f.")
+        else:
+            changes[name] = memory
+    return changes, notes
+
+
+def _how_to_apply(workload: Workload, changes: dict[str, Resource]) -> list[str]:
+    namespace, kind, name = workload.key
+    if kind in ("Pod", "Job") or kind not in KINDS:
+        notes = [f"{kind} {namespace}/{name} takes no such patch live: merge it into its manifest."]
+    else:
+        notes = [f"kubectl patch {kind.lower()} {name} -n {namespace} --patch-file FILE"]
+    notes.append("Applying it restarts the containers.")
+    if len(changes) > 1 and workload.containers[0].role is None:
+        notes.append("Metrics do not show sidecars. If the patch is refused, add --cluster or -f.")
+    return notes
+
+
+def _resources(memory: Resource) -> dict[str, Any]:
+    amounts = {"requests": memory.request, "limits": memory.limit}
+    return {field: {"memory": quantity(count)} for field, count in amounts.items() if count}

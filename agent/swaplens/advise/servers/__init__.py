@@ -1,0 +1,1 @@
+"""The host memory that inference servers take, told from their flags."""

@@ -1,0 +1,1 @@
+"""From what a container used to what it should ask for. No I/O and no clock."""

@@ -1,0 +1,54 @@
+"""VRAM headroom, and the step of --gpu-memory-utilization that it calls for."""
+
+from msgspec import Struct
+
+from swaplens.advise.finding import Finding, Severity
+from swaplens.advise.history.usage import Vram
+from swaplens.advise.spec import GIB, Container
+from swaplens.text import size
+
+STEP = 0.05
+LARGE_CARD = 32 * GIB  # Above it the target is that of an 80 GB card, else that of a 24 GB one.
+
+
+class GpuAdvice(Struct, frozen=True):
+    peak_bytes: int
+    total_bytes: int
+    headroom_bytes: int
+    target_headroom_bytes: int
+    shared: bool
+    gpu_memory_utilization: float | None
+    advised_gpu_memory_utilization: float | None
+
+
+def advise_gpu(vram: Vram, container: Container) -> GpuAdvice:
+    target = 2 * GIB if vram.total > LARGE_CARD else GIB
+    shared = vram.shared or any(name.endswith(".shared") for name in container.gpus)
+    advised = current = container.vllm.gpu_memory_utilization
+    if current is not None:
+        down, up = round(current - STEP, 4), round(current + STEP, 4)
+        if vram.headroom < target and down > 0:
+            advised = down
+        elif vram.headroom - STEP * vram.total >= target and not shared and up <= 1:
+            advised = up
+    return GpuAdvice(vram.peak, vram.total, vram.headroom, target, shared, current, advised)
+
+
+def check_gpu(gpu: GpuAdvice) -> list[Finding]:
+    current, advised = gpu.gpu_memory_utilization, gpu.advised_gpu_memory_utilization
+    step = f"--gpu-memory-utilization from {current} to {advised}." if advised != current else ""
+    free = f"{size(gpu.headroom_bytes)} of VRAM was free at the peak"
+    target = f"the target of {size(gpu.target_headroom_bytes)}"
+    if gpu.headroom_bytes < gpu.target_headroom_bytes:
+        if step:
+            return [
+                Finding("vram_headroom_low", "warning", f"{free}, under {target}.", f"Lower {step}")
+            ]
+        # vLLM fills a GPU on purpose unless told otherwise, so that alone is no fault.
+        fix = "If it runs out of VRAM, use smaller batches or a lower --gpu-memory-utilization."
+        severity: Severity = "warning" if gpu.shared else "info"
+        return [Finding("vram_headroom_low", severity, f"{free}, under {target}.", fix)]
+    if step:
+        reason = f"{free}, so a larger KV cache still meets {target}."
+        return [Finding("vram_to_spare", "info", reason, f"Raise {step}")]
+    return []

@@ -1,1 +1,0 @@
-"""The ways a snapshot or an incident leaves the agent."""

@@ -1,0 +1,171 @@
+"""Turns each new answer of NVML into figures by device and by container."""
+
+import logging
+from collections import Counter, deque
+from functools import cached_property
+from typing import NamedTuple
+
+from swaplens.gpu.nvml import GpuSource
+from swaplens.gpu.owners import Owners, has_nvidia_device, parse_xid
+from swaplens.health import Health
+from swaplens.model.gpu import Answer, Device, Holdings, XidCounts, attribute, unattributed
+from swaplens.model.oom.incident import GpuUse
+from swaplens.model.readings import Moment
+from swaplens.model.recorder import PEAK_SECONDS
+from swaplens.model.snapshot import ContainerKey, Gpu, Gpus
+from swaplens.sampling.node_reader import NodeReader
+
+log = logging.getLogger("swaplens")
+
+_BEFORE_KILL_SECONDS = 15  # An older reading says little about the kill.
+
+
+class _Sample(NamedTuple):
+    time: float
+    used: dict[str, int]
+    utilization: dict[str, float | None]
+    held: Holdings
+
+
+class GpuTracker:
+    def __init__(self, reader: NodeReader, source: GpuSource | None) -> None:
+        self.health = Health("gpu")
+        self.gpus = Gpus()
+        self.answer: Answer | None = None  # None with --no-gpu, and before the first.
+        self.has_gpu = False
+        self.problem = ""  # Why NVML gives nothing, also on a node without a GPU.
+        self.sees_host_pids: bool | None = None  # None with no GPU, or no cgroup.procs to tell by.
+        self._reader = reader
+        self._source = source
+        self._owners: Owners | None = None
+        self._samples: deque[_Sample] = deque()
+        self._known: dict[str, Device] = {}  # Every whole GPU seen so far, by UUID.
+        self._logged_xids, self._polled_xids = XidCounts(), XidCounts()
+
+    def note_log(self, message: str) -> None:
+        """Take any message of the kernel's."""
+        if xid := parse_xid(message):
+            self._logged_xids.add(*xid)
+
+    def update(self, now: Moment, *, has_new_members: bool, has_log: bool) -> None:
+        if not self._source or not (answer := self._source.nvml_answer()):
+            return
+        if answer is self.answer and (self.has_gpu or not has_new_members):
+            return
+        is_first, self.answer = self.answer is None, answer
+        self.problem = _problem(answer)
+        self.has_gpu = answer.has_library or self._has_signs_of_gpu()
+        self._source.expect_gpu(self.has_gpu)
+        if not self.has_gpu:
+            self.health.status = None
+            if is_first:
+                log.info("gpu: this node has no NVIDIA GPU (%s)", self.problem)
+            return
+        self._report(answer, now)
+        if not self._owners or self._owners.layout is not self._reader.layout:
+            self._owners = Owners(self._reader.host, self._reader.layout)
+        self.sees_host_pids = self._owners.sees_host_pids
+        self.gpus = Gpus() if answer.problem else self._derive(answer, self._owners, now, has_log)
+
+    def before(self, path: str, moment: float) -> tuple[GpuUse, ...]:
+        """What the container with this cgroup last held, up to `moment`."""
+        for sample in reversed(self._samples):
+            uses = tuple(
+                GpuUse(uuid, size, sample.utilization[uuid])
+                for (owner, uuid), size in sample.held.items()
+                if owner == path
+            )
+            if uses and 0 <= moment - sample.time <= _BEFORE_KILL_SECONDS:
+                return uses
+        return ()
+
+    @cached_property
+    def _has_pci_device(self) -> bool:
+        return has_nvidia_device(self._reader.host)
+
+    def _has_signs_of_gpu(self) -> bool:
+        specs = (spec for pod in self._reader.roster.shown.values() for spec in pod.containers)
+        return bool(self._known) or self._has_pci_device or any(spec.gpus for spec in specs)
+
+    def _report(self, answer: Answer, now: Moment) -> None:
+        if self.problem:
+            self.health.failed(self.problem)
+            return
+        self.health.worked(now.wall)
+        for fault in answer.faults:
+            self.health.stumbled(fault, topic=fault)
+
+    def _derive(self, answer: Answer, owners: Owners, now: Moment, has_log: bool) -> Gpus:
+        devices = list({device.uuid: device for device in answer.devices}.values())
+        if owners.sees_host_pids is False:
+            self.health.say_once(
+                "the node's PIDs are not visible, so VRAM is tied to no container;"
+                " the agent needs hostPID: true"
+            )
+        paths = owners.find({pid for device in devices for pid in device.processes})
+        keys = {path: key for path in set(paths.values()) if path and (key := self._key(path))}
+        held = attribute(devices, {pid: path for pid, path in paths.items() if path in keys})
+        self._remember(devices, held, now.steady)
+        for uuid, number in answer.xids:
+            self._polled_xids.add(uuid, number)
+
+        containers: Counter[tuple[str, str, str, str]] = Counter()
+        for (path, uuid), size in held.items():  # A container's old and new run may overlap.
+            containers[*keys[path], uuid] += size
+        rest = unattributed(devices, held)
+        shown = [
+            self._gpu(d, answer.driver, rest.get(d.uuid), has_log) for d in self._with_lost(devices)
+        ]
+        return Gpus(tuple(shown), dict(sorted(containers.items())))
+
+    def _key(self, path: str) -> ContainerKey | None:
+        cgroup, roster = self._reader.layout.cgroups[path], self._reader.roster
+        pod = roster.shown.get(cgroup.pod_uid)
+        name = roster.container_name(cgroup.pod_uid, cgroup.container_id)
+        return (pod.namespace, pod.name, name) if pod and name else None
+
+    def _remember(self, devices: list[Device], held: Holdings, now: float) -> None:
+        used = {d.uuid: d.used for d in devices if d.used is not None}
+        self._samples.append(_Sample(now, used, {d.uuid: d.utilization for d in devices}, held))
+        while self._samples[0].time < now - PEAK_SECONDS:
+            self._samples.popleft()
+        for device in devices:
+            if not device.parent_uuid and (device.bus or device.uuid not in self._known):
+                self._known[device.uuid] = Device(device.uuid, device.model, device.bus)
+
+    def _with_lost(self, devices: list[Device]) -> list[Device]:
+        """A GPU that fell off the bus has no readings, but its Xid error must still show."""
+        present = {device.uuid for device in devices}
+        absent = (device for uuid, device in self._known.items() if uuid not in present)
+        return [*devices, *(device for device in absent if self._xids(device.uuid)[0])]
+
+    def _xids(self, uuid: str) -> tuple[int, int | None]:
+        """The log has every error that a poll catches, so the counts are never added."""
+        witnesses = self._logged_xids.of(self._known[uuid].bus), self._polled_xids.of(uuid)
+        return max(witnesses, key=lambda told: told[0])
+
+    def _gpu(self, device: Device, driver: str, rest: int | None, has_log: bool) -> Gpu:
+        uuid = device.uuid
+        known = self._known.get(uuid)
+        errors, last = self._xids(uuid) if known else (0, None)
+        is_watched = has_log and known is not None and bool(known.bus)
+        return Gpu(
+            uuid=uuid,
+            model=device.model,
+            driver=driver,
+            parent_uuid=device.parent_uuid,
+            used=device.used,
+            total=device.total,
+            reserved=device.reserved,
+            peak=None if device.used is None else max(s.used.get(uuid, 0) for s in self._samples),
+            unattributed=rest,
+            utilization=device.utilization,
+            xid_errors=errors if errors or is_watched else None,
+            last_xid=last,
+        )
+
+
+def _problem(answer: Answer) -> str:
+    if answer.is_usable:
+        return ""
+    return answer.problem or next(iter(answer.faults), "NVML finds no GPU that it may read")

@@ -1,0 +1,1 @@
+"""A node's files: live, captured or replayed."""

@@ -1,0 +1,1 @@
+"""Cgroups, /proc and the kernel log: a reader and a parser each."""

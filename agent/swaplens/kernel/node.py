@@ -1,0 +1,168 @@
+"""The node's own memory, swap and swap devices, from /proc and /sys."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from swaplens.health import Health
+from swaplens.host.interface import Host
+from swaplens.kernel.parsers import SWAP_TRAFFIC_KEYS, KeyedParser, parse_pressure, swap_bytes
+from swaplens.model.identity.layout import is_within
+from swaplens.model.snapshot import DeviceKind, NodeMemory, SwapDevice
+
+Parsed = TypeVar("Parsed")
+
+_SECTOR = 512
+_MEMINFO_LINE = re.compile(rb"^(\w+): +(\d{1,20})( kB)?\n", re.MULTILINE)
+_SWAP_LINE = re.compile(
+    rb"^(.+?)\s+(partition|file)\s+(\d{1,20})\s+(\d{1,20})\s+-?\d+$", re.MULTILINE
+)
+_SWAP_FREE = re.compile(rb"\nSwapFree: +(\d{1,15}) kB")
+_OOM_KILLS = re.compile(rb"\noom_kill (\d{1,15})\n")
+_BOOT_TIME = re.compile(rb"\nbtime (\d{1,15})\n")
+_parse_swap_traffic = KeyedParser(*SWAP_TRAFFIC_KEYS)
+
+
+class SwapArea(NamedTuple):
+    path: str
+    is_file: bool
+    size: int
+    used: int
+
+
+class Mount(NamedTuple):
+    source: str
+    point: str
+    type: str
+    options: list[str]
+
+
+def parse_meminfo(text: bytes) -> dict[str, int]:
+    found = _MEMINFO_LINE.findall(text)
+    return {key.decode(): int(value) * (1024 if unit else 1) for key, value, unit in found}
+
+
+def parse_swaps(text: bytes) -> list[SwapArea]:
+    return [
+        SwapArea(_unescape(path), kind == b"file", int(size) * 1024, int(used) * 1024)
+        for path, kind, size, used in _SWAP_LINE.findall(text)
+    ]
+
+
+def parse_mounts(text: bytes) -> list[Mount]:
+    rows = (list(map(_unescape, line.split()[:4])) for line in text.splitlines())
+    return [Mount(source, point, kind, options.split(",")) for source, point, kind, options in rows]
+
+
+def _unescape(path: bytes) -> str:
+    plain = re.sub(rb"\\([0-3][0-7][0-7])", lambda match: bytes([int(match[1], 8)]), path)
+    return plain.decode(errors="replace")
+
+
+class NodeFiles:
+    def __init__(self, host: Host, health: Health) -> None:
+        self._host = host
+        self._health = health
+        self._disks: dict[str, tuple[str, DeviceKind]] = {}
+
+    def read(self, now: float) -> NodeMemory:
+        memory = self.parse("proc/meminfo", parse_meminfo) or {}
+        if "MemTotal" in memory:
+            self._health.worked(now)
+        else:
+            self._health.failed("cannot read proc/meminfo in the host root")
+        if memory.get("SwapTotal") == 0:
+            self._health.say_once("there is no swap, so no container has an entitlement")
+        traffic = self.parse("proc/vmstat", _parse_swap_traffic)
+        read, zswap_read, written, zswap_written = traffic or (None, None, None, None)
+        stall_some, stall_full = self.parse("proc/pressure/memory", parse_pressure) or (None, None)
+        if stall_some is None:
+            self._health.say_once("PSI is off, so there are no stall figures; boot with psi=1")
+        hugepages = memory.get("Hugetlb")
+        if hugepages is None and "HugePages_Total" in memory:
+            hugepages = memory["HugePages_Total"] * memory.get("Hugepagesize", 0)
+        return NodeMemory(
+            total=memory.get("MemTotal"),
+            available=memory.get("MemAvailable"),
+            free=memory.get("MemFree"),
+            hugepages=hugepages,
+            swap_total=memory.get("SwapTotal"),
+            swap_free=memory.get("SwapFree"),
+            zswap=memory.get("Zswap"),
+            zswapped=memory.get("Zswapped"),
+            swap_in=swap_bytes(read, zswap_read, self._host.page_size),
+            swap_out=swap_bytes(written, zswap_written, self._host.page_size),
+            stall_some=stall_some,
+            stall_full=stall_full,
+            devices=self._swap_devices(),
+        )
+
+    def swap_free(self) -> int | None:
+        kibibytes = self._number("proc/meminfo", _SWAP_FREE)
+        return None if kibibytes is None else kibibytes * 1024
+
+    def oom_kills(self) -> int | None:
+        return self._number("proc/vmstat", _OOM_KILLS)
+
+    def boot_time(self) -> int | None:
+        return self._number("proc/stat", _BOOT_TIME)
+
+    def line(self, path: str) -> str:
+        return self.parse(path, lambda text: text.decode(errors="replace").strip()) or ""
+
+    def mounts(self) -> list[Mount]:
+        """The host's own where its first process is visible, else those of the reader."""
+        tables = (self.parse(path, parse_mounts) for path in ("proc/1/mounts", "proc/mounts"))
+        return next(filter(None, tables), [])
+
+    def parse(self, path: str, parser: Callable[[bytes], Parsed]) -> Parsed | None:
+        try:
+            text = self._host.read(path)
+            return None if text is None else parser(text)
+        except OSError as error:
+            self._health.stumbled(f"cannot read {path}: {error.strerror}", path)
+        except (ValueError, OverflowError):
+            self._health.stumbled(f"{path} is malformed", path)
+        return None
+
+    def _number(self, path: str, pattern: re.Pattern[bytes]) -> int | None:
+        match = self.parse(path, lambda text: pattern.search(b"\n" + text))
+        return int(match[1]) if match else None
+
+    def _swap_devices(self) -> tuple[SwapDevice, ...]:
+        areas = {area.path: area for area in self.parse("proc/swaps", parse_swaps) or ()}
+        self._disks = {p: self._disks.get(p) or self._disk(area) for p, area in areas.items()}
+        diskstats = self.line("proc/diskstats") if areas else ""
+        devices = []
+        for path, area in areas.items():
+            disk, kind = self._disks[path]
+            row = (
+                re.search(rf" {re.escape(disk)}((?: +\d{{1,20}}){{11}})", diskstats)
+                if disk
+                else None
+            )
+            if row:
+                reads, _, read, _, writes, _, written, _, _, busy, _ = map(int, row[1].split())
+                traffic = (reads, writes, read * _SECTOR, written * _SECTOR, busy / 1000)
+                devices.append(SwapDevice(path, disk, kind, area.size, area.used, *traffic))
+            else:
+                devices.append(SwapDevice(path, disk, kind, area.size, area.used))
+        return tuple(devices)
+
+    def _disk(self, area: SwapArea) -> tuple[str, DeviceKind]:
+        """The block device that holds the area, by its name in diskstats, and its kind."""
+        source = area.path
+        if area.is_file:
+            holders = [m for m in self.mounts() if is_within(area.path, m.point.rstrip("/"))]
+            source = max(reversed(holders), key=lambda m: len(m.point)).source if holders else ""
+        name = source.rpartition("/")[2]
+        disks = self._host.names("sys/block") or []
+        if source.startswith("/dev/mapper/"):
+            name = next((d for d in disks if self.line(f"sys/block/{d}/dm/name") == name), "")
+        elif area.is_file and (name == "root" or not source.startswith("/dev/")):
+            name = ""
+        if name.startswith(("zram", "nvme")):
+            return name, "zram" if name.startswith("zram") else "nvme"
+        whole = max((disk for disk in disks if name.startswith(disk)), key=len, default=None)
+        kinds: dict[str, DeviceKind] = {"0": "ssd", "1": "rotating"}
+        return name, kinds.get(self.line(f"sys/block/{whole}/queue/rotational"), "unknown")

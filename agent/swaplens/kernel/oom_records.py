@@ -1,0 +1,188 @@
+"""Assembles the kernel's OOM log records into one report for each decision."""
+
+import re
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from swaplens.kernel.parsers import parse_stat
+from swaplens.model.oom.report import Report, Victim
+
+_N = r"(\d{1,19})"
+# Process names are chosen by the process, so each pattern must match a whole record.
+_INVOKED = re.compile(
+    r".* invoked oom-killer: gfp_mask=\S+, order=-?\d+, oom_score_adj=-?\d+", re.S
+)
+_USAGE = re.compile(rf"(memory|swap): usage {_N}kB, limit {_N}kB, failcnt \d+")
+_STAT = re.compile(r"(?:[a-z_]+ \d{1,19}\n?)+")
+_FREE_SWAP = re.compile(rf"Free swap  = {_N}kB")
+# Swap entries follow five columns, or eight where the kernel splits up the RSS.
+_TASK = re.compile(rf"\[ *{_N}\](?:(?: +\d+){{8}}|(?: +\d+){{5}}) +{_N} +-?\d+ .*", re.S)
+_SUMMARY_START = "oom-kill:constraint="
+_DOMAIN = re.compile(r",oom_memcg=(.*?),task_memcg=", re.S)
+_TASK_CGROUP = re.compile(rf",task_memcg=(.*?)(?:,task=(?:.*,pid={_N},uid=\d+|.*))?", re.S)
+_KILLED = re.compile(
+    r"(Memory cgroup out of memory|Out of memory(?: \(oom_kill_allocating_task\))?): "
+    rf"Killed process {_N} \((.*)\) total-vm:\d+kB, anon-rss:{_N}kB, file-rss:\d+kB"
+    r"[^()]*?(?: oom_score_adj:(-?\d{1,4}))?",
+    re.S,
+)
+_GROUP = re.compile(r"Tasks in (/.*) are going to be killed due to memory\.oom\.group set", re.S)
+_PARTS = (_INVOKED, _USAGE, _STAT, _FREE_SWAP, _TASK, _KILLED, _GROUP)
+
+_SAME_DECISION_SECONDS = 1.0
+_SLOWEST_REPORT_SECONDS = 30.0  # Printing every task to a serial console takes a while.
+_MAX_PATH_DEPTH = 16
+_MAX_SUMMARY = 16384
+
+
+def is_part_of_report(text: str) -> bool:
+    return text.startswith(_SUMMARY_START) or any(part.fullmatch(text) for part in _PARTS)
+
+
+@dataclass
+class _Preamble:
+    """What the kernel prints before a kill, unless it is rate-limited."""
+
+    started: float
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    stat: list[str] = field(default_factory=list)
+    swap_pages: dict[int, int] = field(default_factory=dict)  # By PID, for all in the domain.
+    free_swap: int | None = None
+    summary: str = ""
+
+
+@dataclass
+class _Decision:
+    report: Report
+    last_line: float
+    tasks: dict[int, int]
+    pids: set[int]
+
+
+class ReportAssembler:
+    """A report grows as its records come: `take` gives the latest form of each that changed."""
+
+    def __init__(self, page_size: int) -> None:
+        self._page_size = page_size
+        self._preamble: _Preamble | None = None
+        self._decision: _Decision | None = None
+        # The last member added to a group, and the group without it: it may open the next one.
+        self._last_member: tuple[Report, Report] | None = None
+        self._changed: dict[int, Report] = {}
+
+    def take(self) -> list[Report]:
+        changed, self._changed = self._changed, {}
+        return list(changed.values())
+
+    def lose_records(self) -> None:
+        self._preamble = self._decision = self._last_member = None
+
+    def add(self, sequence: int, uptime: float, text: str, continues: bool) -> None:
+        if killed := _KILLED.fullmatch(text):
+            self._add_kill(sequence, uptime, killed)
+        elif group := _GROUP.fullmatch(text):
+            self._add_group(uptime, _path(group[1]))
+        elif _INVOKED.fullmatch(text):
+            self.lose_records()
+            self._preamble = _Preamble(uptime)
+        elif text.startswith(_SUMMARY_START):
+            self._preamble = self._preamble or _Preamble(uptime)
+            self._preamble.summary = text
+        elif usage := _USAGE.fullmatch(text):
+            self._preamble = self._preamble or _Preamble(uptime)
+            self._preamble.sizes[usage[1]] = (int(usage[2]) * 1024, int(usage[3]) * 1024)
+        elif self._preamble:
+            _add_detail(self._preamble, text, continues)
+
+    def _add_kill(self, sequence: int, uptime: float, killed: re.Match[str]) -> None:
+        prefix, pid, name, anon, adjustment = killed.groups()
+        victim = Victim(name, int(pid), int(anon) * 1024, int(adjustment) if adjustment else None)
+        report = Report(sequence, uptime, victim, node_wide=prefix.startswith("Out"))
+        preamble, self._preamble, self._last_member = self._preamble, None, None
+        if preamble and uptime - preamble.started < _SLOWEST_REPORT_SECONDS:
+            self._open(self._with_preamble(report, preamble), preamble.swap_pages)
+        elif self._decision and _is_member(self._decision, report):
+            decision, group = self._decision, self._decision.report
+            self._last_member = (report, group)
+            decision.pids.add(victim.pid)
+            decision.last_line = uptime
+            self._update(decision, counted=group.counted + 1, processes=len(decision.pids))
+        else:
+            self._open(report, {})
+
+    def _add_group(self, uptime: float, path: str) -> None:
+        if self._last_member:
+            first_victim, earlier_group = self._last_member
+            self._changed[earlier_group.sequence] = earlier_group
+            self._last_member = None
+            self._open(first_victim, {})
+        decision = self._decision
+        if decision and not decision.report.as_group:
+            decision.last_line = uptime
+            self._update(decision, as_group=True, path=decision.report.path or path)
+
+    def _open(self, report: Report, tasks: dict[int, int]) -> None:
+        self._decision = _Decision(report, report.uptime, tasks, {report.victim.pid})
+        self._changed[report.sequence] = report
+
+    def _update(self, decision: _Decision, **changes: object) -> None:
+        decision.report = structs.replace(decision.report, **changes)
+        self._changed[decision.report.sequence] = decision.report
+
+    def _with_preamble(self, report: Report, preamble: _Preamble) -> Report:
+        path = None
+        domain = _DOMAIN.search(preamble.summary)
+        if task := _TASK_CGROUP.fullmatch(
+            preamble.summary, max(preamble.summary.find(",task_memcg="), 0)
+        ):
+            if task[2] and int(task[2]) != report.victim.pid:
+                return report  # That victim was already exiting, and this is another decision.
+            is_whole = task.end(1) < task.end()
+            path = _path(task[1] if is_whole else task[1].rpartition("/")[0])
+        _, limit = preamble.sizes.get("memory", (None, None))
+        swap_pages = preamble.swap_pages.get(report.victim.pid)
+        stat = "\n".join(preamble.stat).encode() + b"\n"
+        return structs.replace(
+            report,
+            path=path,
+            domain=_path(domain[1]) if domain else None,
+            domain_limit=limit,
+            domain_swap=preamble.sizes["swap"][0] if "swap" in preamble.sizes else None,
+            stat=parse_stat(stat, self._page_size) if preamble.stat else None,
+            victim_swap=None if swap_pages is None else swap_pages * self._page_size,
+            node_swap_free=preamble.free_swap,
+        )
+
+
+def _add_detail(preamble: _Preamble, text: str, continues: bool) -> None:
+    if preamble.summary:
+        if continues and len(preamble.summary) < _MAX_SUMMARY:
+            preamble.summary += text
+    elif task := _TASK.fullmatch(text):
+        preamble.swap_pages[int(task[1])] = int(task[2])
+    elif free := _FREE_SWAP.fullmatch(text):
+        preamble.free_swap = int(free[1]) * 1024
+    elif preamble.sizes and _STAT.fullmatch(text):
+        preamble.stat += re.findall(r"[a-z_]+ \d+", text)
+
+
+def _is_member(decision: _Decision, kill: Report) -> bool:
+    """Whether a kill with no preamble belongs to the group before it, or is rate-limited."""
+    group = decision.report
+    if not group.as_group or kill.node_wide != group.node_wide:
+        return False
+    if (
+        kill.victim.pid in decision.tasks
+        and kill.victim.oom_score_adj == group.victim.oom_score_adj
+    ):
+        return kill.uptime - decision.last_line < _SLOWEST_REPORT_SECONDS
+    return kill.uptime - decision.last_line < _SAME_DECISION_SECONDS and (
+        kill.victim.oom_score_adj == group.victim.oom_score_adj
+        or kill.victim.pid in decision.tasks
+        or not decision.tasks
+    )
+
+
+def _path(text: str) -> str:
+    return "/".join(text.split("/")[: _MAX_PATH_DEPTH + 1]).rstrip("/")

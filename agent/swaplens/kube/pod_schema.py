@@ -1,0 +1,185 @@
+"""The few fields of a Pod that swaplens needs. Decoding skips the rest, env and arguments too."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from swaplens.model.entitlement import CRITICAL_PRIORITY, Qos
+from swaplens.model.identity.pods import ContainerSpec, Pod, Termination
+from swaplens.model.identity.workload import workload_of
+from swaplens.model.quantity import parse_bytes
+
+NVIDIA_GPU = re.compile(r"nvidia\.com/(?:gpu|gpu\.shared|mig-.+)")
+
+Amounts = Mapping[str, str | int | float]
+
+
+class _Fields(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Labels(_Fields, frozen=True):
+    template_hash: str = field(default="", name="pod-template-hash")
+    rollout_hash: str = field(default="", name="rollouts-pod-template-hash")
+    controller_hash: str = field(default="", name="controller-revision-hash")
+
+
+class Annotations(_Fields, frozen=True):
+    mirror: str = field(default="", name="kubernetes.io/config.mirror")
+    hash: str = field(default="", name="kubernetes.io/config.hash")
+
+
+class Owner(_Fields, frozen=True):
+    kind: str = ""
+    name: str = ""
+    controller: bool | None = None
+
+
+class Metadata(_Fields, frozen=True):
+    uid: str = ""
+    name: str = ""
+    namespace: str = "default"
+    resource_version: str = ""
+    creation_timestamp: datetime | None = None
+    labels: Labels | None = None
+    annotations: Annotations | None = None
+    owner_references: tuple[Owner, ...] | None = None
+
+
+class Resources(_Fields, frozen=True):
+    requests: Amounts | None = None
+    limits: Amounts | None = None
+
+
+class Container(_Fields, frozen=True):
+    name: str
+    resources: Resources | None = None
+
+
+class Spec(_Fields, frozen=True):
+    node_name: str = ""
+    priority: int | None = None
+    init_containers: tuple[Container, ...] | None = None
+    containers: tuple[Container, ...] | None = None
+    ephemeral_containers: tuple[Container, ...] | None = None
+
+
+class Terminated(_Fields, frozen=True):
+    container_id: str = field(default="", name="containerID")
+    reason: str = ""
+    exit_code: int = 0
+    finished_at: datetime | None = None
+
+
+class State(_Fields, frozen=True):
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(_Fields, frozen=True):
+    name: str
+    container_id: str = field(default="", name="containerID")
+    state: State | None = None
+    last_state: State | None = None
+    resources: Resources | None = None
+
+
+class Status(_Fields, frozen=True):
+    qos_class: Qos | None = None
+    reason: str = ""
+    message: str = ""
+    init_container_statuses: tuple[ContainerStatus, ...] | None = None
+    container_statuses: tuple[ContainerStatus, ...] | None = None
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] | None = None
+
+
+class ApiPod(_Fields, frozen=True):
+    metadata: Metadata
+    spec: Spec = Spec()
+    status: Status = Status()
+
+
+class PodList(_Fields, frozen=True):
+    items: Sequence[ApiPod] | None
+    metadata: Metadata = Metadata()
+
+
+def to_pod(item: ApiPod) -> Pod:
+    """Raises ValueError for a quantity that is not one."""
+    metadata, spec, status = item.metadata, item.spec, item.status
+    labels = metadata.labels or Labels()
+    annotations = metadata.annotations or Annotations()
+    owner = next((o for o in metadata.owner_references or () if o.controller), Owner())
+    created = _seconds(metadata.creation_timestamp) or 0.0
+    workload = workload_of(
+        pod=metadata.name,
+        owner_kind=owner.kind,
+        owner_name=owner.name,
+        template_hash=labels.template_hash,
+        rollout_hash=labels.rollout_hash,
+        created=created,
+    )
+    statuses = {
+        each.name: each
+        for group in (
+            status.init_container_statuses,
+            status.container_statuses,
+            status.ephemeral_container_statuses,
+        )
+        for each in group or ()
+    }
+    groups = (spec.init_containers, spec.containers, spec.ephemeral_containers)
+    # Only the kubelet may set the mirror annotation, while anyone may set the hash.
+    is_static = bool(annotations.mirror) or (bool(annotations.hash) and owner.kind == "Node")
+    return Pod(
+        uid=(annotations.hash or annotations.mirror) if is_static else metadata.uid,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        containers=tuple(_container(c, statuses.get(c.name)) for g in groups for c in g or ()),
+        api_uid=metadata.uid,
+        qos=status.qos_class,
+        critical=is_static or (spec.priority or 0) >= CRITICAL_PRIORITY,
+        workload_kind=workload.kind,
+        workload=workload.name,
+        revision=labels.template_hash or labels.rollout_hash or labels.controller_hash,
+        created=created,
+        reason=status.reason,
+        message=status.message,
+    )
+
+
+def _container(container: Container, status: ContainerStatus | None) -> ContainerSpec:
+    status = status or ContainerStatus(container.name)
+    wanted = container.resources or Resources()
+    applied = status.resources or Resources()
+    asked = {**(wanted.limits or {}), **(wanted.requests or {})}
+    ended = (state.terminated for state in (status.state, status.last_state) if state)
+    return ContainerSpec(
+        name=container.name,
+        request=_memory(wanted.requests, applied.requests),
+        limit=_memory(wanted.limits, applied.limits),
+        gpus=sum(parse_bytes(count) for name, count in asked.items() if NVIDIA_GPU.fullmatch(name)),
+        id=_bare_id(status.container_id),
+        terminations=tuple(
+            Termination(_bare_id(t.container_id), t.reason, t.exit_code, _seconds(t.finished_at))
+            for t in ended
+            if t
+        ),
+    )
+
+
+def _memory(wanted: Amounts | None, applied: Amounts | None) -> int | None:
+    """What runs, which after a refused resize is not the spec. An inherited limit is left out."""
+    if not wanted or "memory" not in wanted:
+        return None
+    return parse_bytes((applied or {}).get("memory", wanted["memory"]))
+
+
+def _bare_id(container_id: str) -> str:
+    return container_id.rpartition("://")[2]
+
+
+def _seconds(time: datetime | None) -> float | None:
+    # The kubelet writes the epoch for a time that it does not know.
+    return time.timestamp() if time and time.year > 1970 else None

@@ -1,0 +1,1 @@
+"""Which cgroup is which pod, container or unit, and which workload owns it."""

@@ -1,1 +1,0 @@
-"""What `swaplens advise` concludes from specs and history. docs/sizing.md has the method."""

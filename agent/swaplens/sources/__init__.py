@@ -1,1 +1,0 @@
-"""Readers of the outside world. Each returns typed records."""

@@ -1,0 +1,1 @@
+"""Where incidents and counts go: the disk, standard output and Events."""

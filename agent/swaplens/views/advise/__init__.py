@@ -1,0 +1,1 @@
+"""What `swaplens advise` prints."""

@@ -1,0 +1,76 @@
+import subprocess
+
+import pytest
+
+from swaplens.api.metrics import METRICS
+from swaplens.api.reference import reference
+from tests.support.fake_node import GIB, MIB, FakeCgroup
+from tests.support.programs import REPOSITORY, require
+
+HOSTILE = 'a"b\\c\nd %s %(x)d {e} é inf'
+
+
+@pytest.fixture
+def busy(node, watch):
+    pod = node.add_pod("web", a={"request": GIB, "limit": 2 * GIB, "gpus": 1}, b={})
+    pod.metadata = {"ownerReferences": [{"kind": "Job", "name": HOSTILE, "controller": True}]}
+    node.write_pods()
+    unit = FakeCgroup(node, f"/system.slice/{HOSTILE}")
+    agent = watch(node).tick(3)
+    pod["a"].kill(group=False)
+    for victim in (unit, pod.cgroup, node.all_pods):
+        node.kill(victim, None, group=False)
+    return agent.tick(10)
+
+
+def test_promtool_accepts_it(busy):
+    checked = subprocess.run(
+        [require("promtool"), "check", "metrics"],
+        input=busy.scrape.text,
+        capture_output=True,
+        text=True,
+    )
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+
+
+def test_every_metric_of_the_table_can_appear(busy):
+    needs_more = (
+        "swaplens_gpu_",
+        "swaplens_container_gpu_memory",
+        "swaplens_sink_",
+        "process_open",
+    )
+    expected = {metric.name for metric in METRICS if not metric.name.startswith(needs_more)}
+    assert expected <= {sample.name for sample in busy.scrape.samples}
+
+
+def test_outside_text_stays_text(busy):
+    assert busy.scrape.value("container_info", container="a", workload=HOSTILE) == 1
+    assert busy.scrape.value("unit_oom_kills_total", unit=HOSTILE) == 1
+
+
+def test_reused_text_follows_every_change(node, watch):
+    first, second = (node.add_pod(name)["server"].cgroup for name in ("a", "b"))
+    agent = watch(node)
+
+    def ratios():
+        return agent.tick(10).scrape.by("pod", "container_swap_entitlement_used_ratio")
+
+    assert ratios() == {"a": 0, "b": 0}
+    first.set(swap_limit=0)
+    second.set(swap=512 * MIB)
+    assert ratios() == {"b": 0.5}
+    first.set(swap_limit=GIB, swap=512 * MIB)
+    second.set(swap_limit="max")
+    assert ratios() == {"a": 0.5}
+
+
+def test_a_container_has_at_most_32_series(node, watch):
+    sizes = {"request": GIB, "limit": 2 * GIB}
+    for number in range(20):
+        node.add_pod(f"pod-{number}", a=sizes, b=sizes)["a"].kill(group=False)
+    assert len(watch(node).tick(10).scrape.samples) <= 32 * 40
+
+
+def test_the_reference_is_up_to_date():
+    assert (REPOSITORY / "docs/metrics.md").read_text() == reference(), "run `make generate`"
