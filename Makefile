@@ -17,7 +17,7 @@ lint: .venv/dev
 
 # Rewrites every generated file. Tests fail when one is out of date.
 generate: .venv/dev
-	$(BIN)/python -m swaplens.api.reference >docs/metrics.md
+	$(BIN)/python -m docs.metrics_page >docs/metrics.md
 	$(BIN)/python docs/top_picture.py
 	$(BIN)/python -m dashboards.generator
 	$(BIN)/python -m manifests.render

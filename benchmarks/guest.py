@@ -12,7 +12,7 @@ from pathlib import Path
 
 from processes import cpu_seconds
 
-from swaplens.health import Health
+from swaplens.health import Vitals
 from swaplens.host.live import LiveHost
 from swaplens.kernel.cgroups import CgroupFiles
 
@@ -37,7 +37,7 @@ def passes():
     paths = [f"/bench/{number}" for number in range(220)]
     for path in paths:
         os.mkdir(f"/sys/fs/cgroup{path}")
-    files = CgroupFiles(LiveHost(Path("/")), Health("cgroups"))
+    files = CgroupFiles(LiveHost(Path("/")), Vitals().source("cgroups"))
     for name, names, read in (
         ("fast", FAST, files.usage_and_swap),
         ("full", FULL, files.containers),

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from swaplens.cli.demo import BUNDLED
-from swaplens.cli.origin import Recording, hide_log
+from swaplens.client.origins import CaptureOrigin, hide_log
 from swaplens.views.terminal import Page
 from swaplens.views.top import TopView
 
@@ -19,7 +19,7 @@ COLUMNS = 132
 
 
 def picture():
-    lines = TopView("swaplens demo").whole(Recording(BUNDLED).top(), Page(COLUMNS))
+    lines = TopView("swaplens demo").whole(CaptureOrigin(BUNDLED, iter).top(), Page(COLUMNS))
     console = Console(file=io.StringIO(), record=True, width=COLUMNS, color_system="standard")
     console.print(Text("\n").join(lines))
     svg = console.export_svg(title="swaplens top", unique_id="top")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from swaplens.advise.checks import check_spec
-from swaplens.advise.history.usage import ContainerHistory, Kills, Run, Usage
+from swaplens.advise.history.usage import ContainerHistory, KillsSeen, Run, Usage
 from swaplens.advise.manifests.files import Manifest
 from swaplens.advise.manifests.workloads import read_workloads
 from swaplens.advise.patch import patch
@@ -63,13 +63,13 @@ def test_the_limit_holds_the_start_up_peak():
 
 
 def test_a_kill_plans_above_the_ceiling_that_was_hit():
-    assert sized(100, 120, kills=Kills(1, 704 * MIB)).planned_peak_bytes == 1056 * MIB
-    assert sized(100, 120, kills=Kills(1, by_node=True)).planned_peak_bytes == 180 * MIB
+    assert sized(100, 120, kills=KillsSeen(1, 704 * MIB)).planned_peak_bytes == 1056 * MIB
+    assert sized(100, 120, kills=KillsSeen(1, by_node=True)).planned_peak_bytes == 180 * MIB
 
 
 def test_memory_that_could_not_swap_stays_under_the_limit():
     advice = sized(
-        1000, 1000, Node(8 * GIB, 64 * GIB), kills=Kills(1, 2000 * MIB, swap_unused=True)
+        1000, 1000, Node(8 * GIB, 64 * GIB), kills=KillsSeen(1, 2000 * MIB, swap_unused=True)
     )
     assert mebibytes(advice) == (1000, 3600)
 
@@ -94,13 +94,15 @@ def sizes(most=64 * GIB):
 @st.composite
 def usages(draw):
     p95, startup, peak = sorted(draw(st.tuples(sizes(), sizes(), sizes())))
-    kills = st.builds(Kills, st.integers(1, 9), st.none() | sizes(), st.booleans(), st.booleans())
+    kills = st.builds(
+        KillsSeen, st.integers(1, 9), st.none() | sizes(), st.booleans(), st.booleans()
+    )
     return Usage(
         observed=draw(st.sampled_from([60, 2 * DAY])),
         p95=p95,
         peak=max(peak, 1),
         startup_peak=draw(st.sampled_from([None, startup])),
-        kills=draw(st.just(Kills()) | kills),
+        kills=draw(st.just(KillsSeen()) | kills),
     )
 
 
@@ -162,7 +164,7 @@ def test_advice_is_valid_covers_the_peak_and_raises_no_finding(manifest, usage, 
         assert limit + earned > max(usage.peak, usage.kills.ceiling or 0)
 
     assert check_spec(after, spec, node) == []
-    assert list(check_usage(replace(usage, kills=Kills()), limit, earned)) == []
+    assert list(check_usage(replace(usage, kills=KillsSeen()), limit, earned)) == []
 
     if instead := advice.instead:
         more = after.entitlement(Resource(request), Node(node.memory, instead.node_swap_bytes))

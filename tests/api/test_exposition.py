@@ -1,9 +1,12 @@
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+from prometheus_client import Metric, generate_latest
 
+from docs.metrics_page import ALL_METRICS, reference
 from swaplens.api.metrics import METRICS
-from swaplens.api.reference import reference
+from tests.support.agent import Scrape
 from tests.support.fake_node import GIB, MIB, FakeCgroup
 from tests.support.programs import REPOSITORY, require
 
@@ -38,9 +41,8 @@ def test_every_metric_of_the_table_can_appear(busy):
         "swaplens_gpu_",
         "swaplens_container_gpu_memory",
         "swaplens_sink_",
-        "process_open",
     )
-    expected = {metric.name for metric in METRICS if not metric.name.startswith(needs_more)}
+    expected = {metric.name for metric in ALL_METRICS if not metric.name.startswith(needs_more)}
     assert expected <= {sample.name for sample in busy.scrape.samples}
 
 
@@ -74,3 +76,20 @@ def test_a_container_has_at_most_32_series(node, watch):
 
 def test_the_reference_is_up_to_date():
     assert (REPOSITORY / "docs/metrics.md").read_text() == reference(), "run `make generate`"
+
+
+def test_the_writer_gives_what_the_library_would(busy):
+    def families():
+        for metric in METRICS:
+            family = Metric(metric.name, metric.help, "unknown")
+            for keys, values, suffix in metric.read(busy.published.snapshot):
+                for key, value in zip(keys, values, strict=True):
+                    if value is not None:
+                        labels = dict(zip(metric.labels, key + suffix, strict=True))
+                        family.add_sample(metric.name, labels, value)
+            yield family
+
+    expected = Scrape(generate_latest(SimpleNamespace(collect=families)).decode()).samples
+    names = {metric.name for metric in METRICS}
+    assert len(expected) > 100
+    assert [sample for sample in busy.scrape.samples if sample.name in names] == expected

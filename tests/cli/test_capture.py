@@ -50,7 +50,9 @@ def test_a_capture_replays_what_happened_and_holds_no_secret(node, tmp_path):
 def test_ctrl_c_ends_it_with_a_whole_archive(node, tmp_path):
     node.add_pod("web")
     archive = tmp_path / "node.tar.gz"
-    with running([*SWAPLENS, "capture", "--duration=1h", "-o", archive, *node.flags]) as capture:
+    with running(
+        [*SWAPLENS, "capture", "--duration=59m30s", "-o", archive, *node.flags]
+    ) as capture:
         eventually(archive.exists)
         capture.send_signal(signal.SIGINT)
         assert capture.wait(60) == 0
@@ -75,7 +77,7 @@ def test_no_name_in_an_archive_reaches_the_file_system(tmp_path):
     ("members", "cause"),
     [
         ([("frame0/proc/meminfo", b"")], "not a swaplens capture"),
-        ([("manifest.json", b'{"format": 2}')], "format 2"),
+        ([("manifest.json", b'{"format": 3}')], "format 3"),
         ([MANIFEST], "no frame"),
         ([MANIFEST, ("frames/0.json", b"[]")], "frames/0.json is malformed"),
         ([MANIFEST, ("frames/0.json", MAX_FRAME_SIZE + 1)], "over 64 MiB"),

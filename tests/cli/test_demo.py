@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from swaplens.sampling.playback import in_real_time
-from swaplens.sampling.replay import Replay
+from swaplens.sampling.replay import Replay, in_real_time
 from tests.support.agent import serving
 from tests.support.programs import REPOSITORY, eventually, free_port
 from tests.support.terminal import line_of, record, refusal, shown

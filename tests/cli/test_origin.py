@@ -11,7 +11,7 @@ from http import HTTPStatus
 import pytest
 from click.testing import CliRunner
 
-from swaplens.api.server import Address, Answer, Server
+from swaplens.api.server import Address, Response, Server
 from swaplens.cli import COMMANDS, oom, origin
 from tests.support.agent import serving
 from tests.support.fake_node import FakeNode
@@ -79,11 +79,11 @@ def test_a_wrong_url_is_named(command):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (Answer(b"<html>"), "is not a swaplens agent"),
-        (Answer(b"", status=HTTPStatus.NOT_FOUND), "answered 404"),
-        (Answer(b"\x1b[2Jstuck", status=HTTPStatus.SERVICE_UNAVAILABLE), "ready: \\x1b[2Jstuck"),
-        (Answer(b'{"format": 2}'), "format 2"),
-        (Answer(b" " * (33 << 20)), "over 32 MiB"),
+        (Response(b"<html>"), "is not a swaplens agent"),
+        (Response(b"", status=HTTPStatus.NOT_FOUND), "answered 404"),
+        (Response(b"\x1b[2Jstuck", status=HTTPStatus.SERVICE_UNAVAILABLE), "ready: \\x1b[2Jstuck"),
+        (Response(b'{"format": 2}'), "format 2"),
+        (Response(b" " * (33 << 20)), "over 32 MiB"),
     ],
     ids=["html", "absent", "stuck", "newer", "huge"],
 )
@@ -95,8 +95,8 @@ def test_a_wrong_answer_is_named(answer, cause):
 
 
 def test_a_stuck_agent_still_gives_its_kills():
-    kills = Answer(json.dumps([{"kind": "oom_incident", "id": "a-1", "pod": "vllm"}]).encode())
-    stuck = Answer(b"stuck", status=HTTPStatus.SERVICE_UNAVAILABLE)
+    kills = Response(json.dumps([{"kind": "oom_incident", "id": "a-1", "pod": "vllm"}]).encode())
+    stuck = Response(b"stuck", status=HTTPStatus.SERVICE_UNAVAILABLE)
     with answering(lambda path: kills if path == "/api/v1/oom" else stuck) as url:
         assert shown("oom", "vllm", "--url", url).startswith("OOM kill in vllm")
 

@@ -4,7 +4,7 @@ import os
 import pytest
 from rich.cells import cell_len
 
-from swaplens.model.top import top_of
+from swaplens.api.top import top_of
 from tests.support.agent import Scrape, serving
 from tests.support.fake_node import GIB, MIB
 from tests.support.nvml import StandIn, start_process

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from swaplens.gpu import nvml as gpu_source
-from swaplens.gpu.owners import parse_xid
+from swaplens.kernel.log import parse_xid
 from tests.support import nvml as codes
 from tests.support.nvml import StandIn, is_running, without_own_nvml
 from tests.support.programs import eventually

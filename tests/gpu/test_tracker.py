@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from swaplens.gpu.tracker import GpuRecord
 from tests.support import nvml as codes
 from tests.support.agent import Stepper
 from tests.support.fake_node import GIB, MIB, FakeNode, write
@@ -215,7 +216,7 @@ def test_series_vanish_with_the_driver_and_come_back(node, nvml, said, code, fun
         scrape = polled(agent, nvml)
         assert "gpu_uuid" not in scrape.text
         assert scrape.value("source_up", source="gpu") == 0
-    assert agent.sampler.gpu.problem == problem
+    assert agent.published.records.of(GpuRecord).problem == problem
     nvml.mend()
     scrape = polled(agent, nvml)
     assert (scrape.value(HELD), scrape.value("source_up", source="gpu")) == (GIB, 1)
@@ -260,7 +261,7 @@ def test_without_host_pids_no_container_has_a_series(node, nvml, said):
     agent = Stepper(node, gpu=nvml)
     scrape = polled(agent, nvml)
     assert (scrape.series(HELD), scrape.value(REST)) == ([], 9 * GIB)
-    assert agent.sampler.gpu.sees_host_pids is False
+    assert agent.published.records.of(GpuRecord).sees_host_pids is False
     (line,) = said()
     assert "hostPID" in line
 
@@ -357,7 +358,7 @@ class TestWithoutTheLibrary:
         agent = Stepper(node, gpu=nvml)
         node.add_pod("web")
         assert polled(agent, nvml).value("source_up", source="gpu") == up
-        assert agent.sampler.gpu.has_gpu == (up == 0)
+        assert agent.published.records.of(GpuRecord).is_present == (up == 0)
         (line,) = said()
         assert ("libnvidia-ml.so.1" if up == 0 else "no NVIDIA GPU") in line
 

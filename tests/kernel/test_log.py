@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swaplens.health import Health
+from swaplens.health import Vitals
 from swaplens.host.interface import LogChunk
 from swaplens.kernel.log import KernelLog
 from tests.support.oom_log import oom_records
@@ -22,7 +22,7 @@ class Device:
 
     def __init__(self):
         self.chunks, self.sequence = [], 0
-        self.log = KernelLog(self, Health("kernel_log"), lambda: BOOTED)
+        self.log = KernelLog(Vitals().source("kernel_log"), self, lambda: BOOTED)
 
     def read_log(self):
         return self.chunks.pop(0) if self.chunks else LogChunk(b"", is_device=True)

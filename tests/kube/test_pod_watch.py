@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from kubernetes.config import incluster_config
 
-from swaplens.kube import pods
+from swaplens.kube import pod_watch
 from swaplens.kube.client import KubeClient
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
@@ -29,17 +29,17 @@ def api(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(pods, "_BACKOFF", (0.05, 0.2))
+    monkeypatch.setattr(pod_watch, "_BACKOFF", (0.05, 0.2))
 
 
 @contextmanager
 def watching(client, node_name):
-    watch, stop = pods.PodWatch(client, node_name), threading.Event()
-    threading.Thread(target=watch.run, args=(stop,), daemon=True).start()
+    watch = pod_watch.PodWatch(client, node_name)
+    watch.start()
     try:
         yield watch
     finally:
-        stop.set()
+        watch.stop()
 
 
 def names(watch):
@@ -52,7 +52,7 @@ def create(api, name, node_name):
     return api.call("POST", PODS, {"metadata": {"name": name}, "spec": spec})
 
 
-def grant(api, user):
+def allow(api, user):
     rules = [
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]},
         {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
@@ -73,16 +73,16 @@ def test_it_follows_this_nodes_pods_through_a_restart_of_the_server(api):
         eventually(lambda: names(watch) == ["first", "second"])
         assert "secret" not in repr(watch.pods())
         api.stop()
-        eventually(lambda: not watch.health.status.up)
+        eventually(lambda: watch.contact().problem)
         assert names(watch) == ["first", "second"]
         api.start()
         api.call("DELETE", f"{PODS}/first")
-        eventually(lambda: names(watch) == ["second"] and watch.health.status.up)
+        eventually(lambda: names(watch) == ["second"] and not watch.contact().problem)
 
 
 def test_a_refusal_ends_when_the_token_rotates(api, tmp_path, monkeypatch):
     create(api, "guarded", "c")
-    grant(api, "rotated")
+    allow(api, "rotated")
     (token := tmp_path / "token").write_text(api.tokens["agent"])
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
@@ -91,13 +91,13 @@ def test_a_refusal_ends_when_the_token_rotates(api, tmp_path, monkeypatch):
     a_minute_on = SimpleNamespace(datetime=datetime, timedelta=lambda minutes: timedelta(0))
     monkeypatch.setattr(incluster_config, "datetime", a_minute_on)
     with watching(KubeClient(), "c") as watch:
-        eventually(lambda: watch.health.status and "403" in watch.health.status.problem)
+        eventually(lambda: watch.contact() and "403" in watch.contact().problem)
         token.write_text(api.tokens["rotated"])
         eventually(lambda: names(watch) == ["guarded"])
 
 
 def test_a_kill_becomes_a_warning_event_at_a_limited_rate(api, node, tmp_path):
-    grant(api, "agent")
+    allow(api, "agent")
     pod = node.add_pod("noisy")
     flags = [
         "--host-root",
@@ -188,7 +188,7 @@ def test_bookmarks_are_followed_and_an_expired_version_is_listed_anew(tmp_path, 
     with scripted(tmp_path, *script) as (watch, queries):
         eventually(lambda: len(queries) == 5)
         assert [query.get("resourceVersion") for query in queries] == ["0", "5", "8", None, "20"]
-        assert (names(watch), watch.health.status.errors) == (["new"], 0)
+        assert (names(watch), watch.contact().failures) == (["new"], 0)
 
 
 def test_retry_after_is_honoured(tmp_path):
@@ -201,12 +201,12 @@ def test_retry_after_is_honoured(tmp_path):
 
 
 def test_a_connection_that_hangs_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(pods, "WATCH_SECONDS", (0, 0))
-    monkeypatch.setattr(pods, "_WATCH_GRACE", 0.2)
+    monkeypatch.setattr(pod_watch, "WATCH_SECONDS", (0, 0))
+    monkeypatch.setattr(pod_watch, "_WATCH_GRACE", 0.2)
     added = (200, {}, [{"type": "ADDED", "object": {"metadata": {"name": "web", "uid": "u"}}}])
     with scripted(tmp_path, listing("5"), (200, {}, None), added) as (watch, _):
         eventually(lambda: names(watch) == ["web"])
-        assert watch.health.status.errors >= 1
+        assert watch.contact().failures >= 1
 
 
 def test_garbage_leads_to_a_new_list(tmp_path):

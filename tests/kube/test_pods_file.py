@@ -4,7 +4,7 @@ import pytest
 
 from swaplens.errors import SwaplensError
 from swaplens.kube.pod_schema import to_pod
-from swaplens.kube.pods import PodsFile
+from swaplens.kube.pods_file import PodsFile
 from tests.support.fake_node import GIB
 
 
@@ -75,6 +75,6 @@ def test_a_file_that_turns_bad_keeps_the_last_good_pods(node):
     node.add_pod("web")
     source = PodsFile(node.pods_file, None)
     node.pods_file.write_text("{")
-    assert (len(source.pods()), source.health.status.up) == (1, False)
+    assert (len(source.pods()), not source.contact().problem) == (1, False)
     node.add_pod("db")
-    assert (len(source.pods()), source.health.status.up) == (2, True)
+    assert (len(source.pods()), not source.contact().problem) == (2, True)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from swaplens.store.database import IncidentStore
+from tests.support.agent import store_in
 from tests.support.fake_node import GIB, FakeCgroup, FakeNode, write
 
 TWO = {"a": {"request": GIB, "limit": 2 * GIB}, "b": {"request": GIB, "limit": 2 * GIB}}
@@ -203,7 +203,7 @@ def test_a_new_pod_of_the_same_name_starts_at_zero_and_the_page_survives(node, w
 @with_and_without_log
 def test_a_restart_makes_no_kill_and_loses_none(node, watch, tmp_path, log, has_store):
     def start():
-        return watch(node, store=IncidentStore(tmp_path / "state") if has_store else None)
+        return watch(node, store=store_in(tmp_path / "state") if has_store else None)
 
     victim = node.add_pod("web")["server"]
     agent = start()
@@ -217,14 +217,14 @@ def test_a_restart_makes_no_kill_and_loses_none(node, watch, tmp_path, log, has_
 
 def test_counts_survive_a_reboot(node, watch, tmp_path):
     victim = node.add_pod("web")["server"]
-    agent = watch(node, store=IncidentStore(tmp_path))
+    agent = watch(node, store=store_in(tmp_path))
     victim.kill()
     victim.end()
     agent.tick(30)
     node.reboot()
     victim.start()
     victim.kill()
-    assert kills(watch(node, store=IncidentStore(tmp_path))) == {"web/server": 2}
+    assert kills(watch(node, store=store_in(tmp_path))) == {"web/server": 2}
 
 
 def test_a_kill_before_this_boot_is_known_from_the_status_alone(node, watch):

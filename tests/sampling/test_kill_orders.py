@@ -8,8 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from swaplens.store.database import IncidentStore
-from tests.support.agent import Stepper
+from tests.support.agent import Stepper, store_in
 from tests.support.fake_node import GIB, FakeNode
 
 SIZES = {"request": GIB, "limit": 2 * GIB}
@@ -87,7 +86,7 @@ class Kills(RuleBasedStateMachine):
     def restart(self, has_log=True):
         if self.agent:
             self.agent.close()
-        self.has_log, store = has_log, IncidentStore(self.node.root / "state")
+        self.has_log, store = has_log, store_in(self.node.root / "state")
         self.agent = Stepper(self.node, store=store, kernel_log=has_log)
         self.look()
 

@@ -8,10 +8,14 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from swaplens.api.exposition import Exposition
+from swaplens.collector import Step
+from swaplens.health import Vitals
 from swaplens.host.live import LiveHost
-from swaplens.kube.pods import PodsFile
+from swaplens.kube.pods_file import PodsFile
 from swaplens.model.readings import Moment
-from swaplens.sampling.sampler import Inputs, Sampler, Step
+from swaplens.sampling.collectors import Inputs
+from swaplens.sampling.sampler import Sampler
+from swaplens.store.database import IncidentStore
 from tests.support.programs import SWAPLENS, eventually, free_port, running
 
 
@@ -42,6 +46,10 @@ class Scrape:
 
     def by(self, label, name, **labels):
         return {sample.labels[label]: sample.value for sample in self.series(name, **labels)}
+
+
+def store_in(folder):
+    return IncidentStore(Vitals().sink("store"), folder)
 
 
 class Stepper:
@@ -82,7 +90,7 @@ class Stepper:
 
     @property
     def scrape(self):
-        return Scrape(self._exposition.render(self.published.snapshot).decode())
+        return Scrape(self._exposition.render(self.published).decode())
 
     @property
     def incidents(self):

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from swaplens.api.metrics import METRICS
+from docs.metrics_page import ALL_METRICS
 from tests.support.programs import eventually, free_port, require, running
 
 MIB, GIB = 1 << 20, 1 << 30
 MINUTE, HOUR = 60, 3600
 BLOCK = 2 * HOUR
 LINGER = 15 * MINUTE  # How long the agent keeps some series of a pod that is gone.
-LABELS = {metric.name: set(metric.labels) for metric in METRICS}
+LABELS = {metric.name: set(metric.labels) for metric in ALL_METRICS}
 
 
 @dataclass

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from swaplens.api.metrics import METRICS
+from docs.metrics_page import ALL_METRICS
 from tests.support.programs import REPOSITORY
 
 RULES_FILE = REPOSITORY / "manifests/prometheus/rules.yaml"
@@ -12,7 +12,7 @@ RULES = [r for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for r i
 RECORDS = {rule["record"] for rule in RULES if "record" in rule}
 
 _TARGET_LABELS = {"cluster", "job", "node"}
-_LABELS = {metric.name: {*metric.labels, *_TARGET_LABELS} for metric in METRICS}
+_LABELS = {metric.name: {*metric.labels, *_TARGET_LABELS} for metric in ALL_METRICS}
 _LABELS |= {record: {"cluster"} for record in RECORDS}
 _SELECTOR = re.compile(r"([\w:]*swaplens_[\w:]+)(?:\{([^}]*)\})?")
 _MATCHER = re.compile(r'(\w+)(?:=~|!~|!=|=)["%]')

@@ -7,12 +7,15 @@ import time
 from contextlib import closing, contextmanager
 
 from swaplens import __version__
-from swaplens.host.archive import FORMAT, ArchiveWriter, Manifest
-from swaplens.host.capture import RecordingHost
+from swaplens.collector import Step
+from swaplens.host.archive import FORMAT, ArchiveManifest, ArchiveWriter
+from swaplens.host.capture import CapturingHost
 from swaplens.host.live import LiveHost
-from swaplens.kube.pods import PodsFile
+from swaplens.kernel.log import records_of_interest
+from swaplens.kube.pods_file import PodsFile
 from swaplens.model.readings import Moment
-from swaplens.sampling.sampler import Inputs, Sampler, Step
+from swaplens.sampling.collectors import Inputs
+from swaplens.sampling.sampler import Sampler
 from tests.support.fake_node import GIB, MIB, PAGE
 from tests.support.programs import SWAPLENS, eventually, require, swaplens
 
@@ -89,16 +92,18 @@ def record(node, steps, path):
     node.reboot()
     with closing(LiveHost(node.root)) as live, open(path, "wb") as file:
         pods = PodsFile(node.pods_file, None)
-        host = RecordingHost(live, pods, None)
+        host = CapturingHost(live, keep_of_log=records_of_interest)
         sampler = Sampler(Inputs(host, pods, node.name))
-        sampler.reader.node_files.mounts()
-        archive = ArchiveWriter(file, Manifest(FORMAT, __version__, node.name, PAGE, True, True))
+        host.read("proc/mounts")
+        archive = ArchiveWriter(
+            file, ArchiveManifest(FORMAT, __version__, node.name, PAGE, has_kernel_log=True)
+        )
         for _ in steps:
             for fifth in range(5):
                 step = Step(Moment(now.wall + fifth / 5, now.steady + fifth / 5), not fifth)
                 if step.is_tick or not sampler.is_settled:
                     sampler.step(step)
-                    archive.add(host.take_frame(*step))
+                    archive.add(host.take_frame(step.now, step.is_tick))
             now = Moment(now.wall + 1, now.steady + 1)
         archive.close()
     return path

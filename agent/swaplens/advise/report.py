@@ -8,7 +8,7 @@ from swaplens.advise.finding import Finding
 from swaplens.advise.history.usage import ContainerHistory, Usage
 from swaplens.advise.sizing import evidence
 from swaplens.advise.sizing.advice import Advice, Policy, advise
-from swaplens.advise.sizing.ledger import Ledger, Packing, check_ledger, ledger
+from swaplens.advise.sizing.ledger import NodeLedger, Packing, check_ledger, ledger
 from swaplens.advise.sizing.vram import GpuAdvice, advise_gpu, check_gpu
 from swaplens.advise.spec import Container, Node, Role, Workload
 from swaplens.model.entitlement import NoSwapReason, Qos
@@ -43,7 +43,7 @@ class ContainerReport(Struct, kw_only=True):
     previous: Revision | None = None
     advice: Advice | None = None
     gpu: GpuAdvice | None = None
-    ledger: Ledger | None = None
+    ledger: NodeLedger | None = None
 
 
 class WorkloadReport(Struct, frozen=True):

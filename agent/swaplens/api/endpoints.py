@@ -9,27 +9,25 @@ import msgspec
 from isal import igzip
 
 from swaplens.api.exposition import CONTENT_TYPE, Exposition
-from swaplens.api.server import Answer
-from swaplens.model.snapshot import Snapshot, Status
-from swaplens.model.top import top_of
-from swaplens.sampling.sampler import Published
+from swaplens.api.schema.pods import ServedPod
+from swaplens.api.server import Response
+from swaplens.api.top import top_of
+from swaplens.collector import Published
 
 STALE_SECONDS = 10.0
 _JSON = "application/json"
 
 
 class Endpoints:
-    def __init__(self, node_name: str | None = None, is_recording: bool = False) -> None:
+    def __init__(self, node_name: str | None = None, is_capture: bool = False) -> None:
         self.published: Published | None = None
-        self.sinks: Callable[[], tuple[Status, ...]] = tuple
         self._node_name = node_name
-        self._is_recording = is_recording
+        self._is_capture = is_capture
         self._started = time.monotonic()
-        self._exposition = Exposition()
         self._pages: dict[str, tuple[str, Callable[[Published], bytes]]] = {
-            "/metrics": (CONTENT_TYPE, self._metrics),
+            "/metrics": (CONTENT_TYPE, Exposition().render),
             "/api/v1/oom": (_JSON, lambda published: b"[%b]" % b",".join(published.incidents)),
-            "/api/v1/pods": (_JSON, lambda published: msgspec.json.encode(published.snapshot.pods)),
+            "/api/v1/pods": (_JSON, _pods),
             "/api/v1/top": (_JSON, self._top),
         }
         # However many clients ask, a page is made once for each snapshot.
@@ -37,22 +35,22 @@ class Endpoints:
         self._rendered_from: Published | None = None
         self._rendered: dict[tuple[str, bool], bytes] = {}
 
-    def __call__(self, path: str, takes_gzip: bool) -> Answer:
+    def __call__(self, path: str, takes_gzip: bool) -> Response:
         published = self.published
         age = time.monotonic() - (published.at if published else self._started)
         if path == "/":
-            return Answer("\n".join(["swaplens", *self._pages, "/healthz", "/readyz\n"]).encode())
+            return Response("\n".join(["swaplens", *self._pages, "/healthz", "/readyz\n"]).encode())
         if path not in (*self._pages, "/healthz", "/readyz"):
-            return Answer(b"not found\n", status=HTTPStatus.NOT_FOUND)
+            return Response(b"not found\n", status=HTTPStatus.NOT_FOUND)
         if published is None:
             if path == "/healthz" and age < 3 * STALE_SECONDS:
-                return Answer(b"starting\n")
-            return Answer(b"no snapshot yet\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+                return Response(b"starting\n")
+            return Response(b"no snapshot yet\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
         if age > STALE_SECONDS and path != "/api/v1/oom":
             message = f"the sampler is stuck: its last snapshot is {age:.0f} s old\n"
-            return Answer(message.encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
+            return Response(message.encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
         if path not in self._pages:
-            return Answer(b"ok\n")
+            return Response(b"ok\n")
         content_type, render = self._pages[path]
         with self._rendering:
             published = self.published or published
@@ -63,14 +61,13 @@ class Endpoints:
                 body = self._rendered[path, takes_gzip] = (
                     igzip.compress(body, 1) if takes_gzip else body
                 )
-        return Answer(body, content_type, is_gzipped=takes_gzip)
-
-    def _metrics(self, published: Published) -> bytes:
-        return self._exposition.render(self._with_sinks(published))
+        return Response(body, content_type, is_gzipped=takes_gzip)
 
     def _top(self, published: Published) -> bytes:
-        snapshot = self._with_sinks(published)
-        return msgspec.json.encode(top_of(snapshot, self._node_name, self._is_recording))
+        sinks = published.vitals.sink.statuses()
+        top = top_of(published.snapshot, self._node_name, is_capture=self._is_capture, sinks=sinks)
+        return msgspec.json.encode(top)
 
-    def _with_sinks(self, published: Published) -> Snapshot:
-        return msgspec.structs.replace(published.snapshot, sinks=self.sinks())
+
+def _pods(published: Published) -> bytes:
+    return msgspec.json.encode(list(map(ServedPod.of, published.snapshot.pods)))

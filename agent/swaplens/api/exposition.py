@@ -5,9 +5,11 @@ lines and a scrape only fills in the values.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
-from swaplens.api.metrics import METRICS, Column, Key, Metric
-from swaplens.model.snapshot import Snapshot
+from swaplens.api.metrics import METRICS
+from swaplens.collector import Published
+from swaplens.model.series import Key, Metric, Series
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -18,14 +20,14 @@ _SKIP = "%.0a"  # Takes a value and prints nothing.
 class _Lines:
     """The text of one column, rebuilt only as far as it has changed."""
 
-    def __init__(self, metric: Metric) -> None:
+    def __init__(self, metric: Metric[Any]) -> None:
         self._metric = metric
         self._keys: Sequence[Key] = []
         self._values: Sequence[float | None] = []
         self._types: list[type] = []
         self._template = self._text = b""
 
-    def render(self, column: Column, label_text: dict[tuple[Key, Key], str]) -> bytes:
+    def render(self, column: Series, label_text: dict[tuple[Key, Key], str]) -> bytes:
         keys, values, suffix = column
         same_keys = keys == self._keys
         if same_keys and values == self._values:
@@ -55,19 +57,26 @@ class Exposition:
 
     def __init__(self) -> None:
         self._lines: dict[tuple[str, Key], _Lines] = {}
-        self._headers = [
-            f"# HELP {m.name} {m.help}\n# TYPE {m.name} {m.type}\n".encode() for m in METRICS
-        ]
 
-    def render(self, snapshot: Snapshot) -> bytes:
+    def render(self, published: Published) -> bytes:
         label_text: dict[tuple[Key, Key], str] = {}
         parts = []
-        for metric, header in zip(METRICS, self._headers, strict=True):
-            texts = []
-            for column in metric.columns(snapshot):
-                if (lines := self._lines.get((metric.name, column.suffix))) is None:
-                    lines = self._lines[metric.name, column.suffix] = _Lines(metric)
-                texts.append(lines.render(column, label_text))
-            if any(texts):
-                parts += [header, *texts]
-        return b"".join(parts)
+        for metrics, record in [(METRICS, published.snapshot), *published.metrics]:
+            for metric in metrics:
+                if any(texts := self._texts(metric, record, label_text)):
+                    name = metric.name
+                    parts.append(
+                        f"# HELP {name} {metric.help}\n# TYPE {name} {metric.type}\n".encode()
+                    )
+                    parts += texts
+        return b"".join([*parts, published.vitals.render()])
+
+    def _texts(
+        self, metric: Metric[Any], record: Any, label_text: dict[tuple[Key, Key], str]
+    ) -> list[bytes]:
+        texts = []
+        for column in metric.read(record):
+            if (lines := self._lines.get((metric.name, column.suffix))) is None:
+                lines = self._lines[metric.name, column.suffix] = _Lines(metric)
+            texts.append(lines.render(column, label_text))
+        return texts

@@ -1,128 +1,58 @@
-"""The metric table: every metric's name, type, help and place in the snapshot."""
+"""The metric table: each metric of the snapshot, with its name, help and place there."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any
 
-from swaplens import __version__
-from swaplens.host import process
 from swaplens.model.identity.pods import ContainerSpec, Pod
+from swaplens.model.series import (
+    CONTAINER_LABELS,
+    POD_LABELS,
+    Family,
+    Key,
+    Metric,
+    Series,
+    by_key,
+    ones,
+    remembered,
+)
 from swaplens.model.snapshot import LastKill, Snapshot
 
-Key = tuple[str, ...]
-Source = TypeVar("Source")
-Result = TypeVar("Result")
+Getter = Callable[[Snapshot], Iterable[Series]]
 
 
-class Column(NamedTuple):
-    """Series of one metric. A value of `None` has no series."""
-
-    keys: Sequence[Key]
-    values: Sequence[float | None]
-    suffix: Key = ()  # Label values that follow each key.
-
-
-Getter = Callable[[Snapshot], Iterable[Column]]
-
-
-class Metric(NamedTuple):
-    name: str
-    labels: Key
-    help: str
-    columns: Getter
-
-    @property
-    def type(self) -> Literal["counter", "gauge"]:
-        return "counter" if self.name.endswith("_total") else "gauge"
-
-
-def _remembered(make: Callable[[Source], Result]) -> Callable[[Source], Result]:
-    """Reuse the result for as long as the argument is the very same, immutable, object."""
-    last: list[tuple[Source, Result]] = []
-
-    def remembering(source: Source) -> Result:
-        if not last or last[0][0] is not source:
-            last[:] = [(source, make(source))]
-        return last[0][1]
-
-    return remembering
-
-
-class _Family:
-    """Metrics that share a prefix, their first labels and a list of rows in the snapshot."""
-
-    def __init__(
-        self,
-        prefix: str,
-        labels: Key,
-        rows: Callable[[Snapshot], Sequence[Any]],
-        key: Callable[[Any], Key] = attrgetter("key"),
-    ) -> None:
-        self.prefix, self.labels, self.rows, self.key = prefix, labels, rows, key
-        self.keys: Callable[[Sequence[Any]], list[Key]] = _remembered(
-            lambda rows: [*map(key, rows)]
-        )
-
-    def metric(self, name: str, getter: Getter, help: str, *labels: str) -> Metric:
-        return Metric(self.prefix + name, (*self.labels, *labels), help, getter)
-
-    def column(self, snapshot: Snapshot, field: str, *suffix: str) -> Column:
-        rows = self.rows(snapshot)
-        return Column(self.keys(rows), list(map(attrgetter(field), rows)), suffix)
-
-    def field(self, name: str, field: str, help: str) -> Metric:
-        return self.metric(name, lambda s: [self.column(s, field)], help)
-
-    def fields(self, name: str, label: str, fields: Mapping[str, str], help: str) -> Metric:
-        """One series for each value of `label`, read from the field that it maps to."""
-        return self.metric(
-            name, lambda s: [self.column(s, f, value) for value, f in fields.items()], help, label
-        )
-
-    def info(self, name: str, fields: Mapping[str, str], help: str) -> Metric:
-        """A series of value 1 whose labels are read from these fields."""
-        read = attrgetter(*fields.values())
-        return self.metric(
-            name, lambda s: _ones((*self.key(r), *read(r)) for r in self.rows(s)), help, *fields
-        )
-
-    def kills(self, level: str, help: str, *labels: str) -> Metric:
+class _Family(Family[Snapshot]):
+    def kills(self, level: str, help: str, *labels: str) -> Metric[Snapshot]:
         totals = attrgetter(f"kills.{level}")
-        return self.metric("oom_kills_total", lambda s: _mapping(totals(s)), help, *labels)
+        return self.metric("oom_kills_total", lambda s: by_key(totals(s)), help, *labels)
 
-    def last_kill(self, last: Callable[[Snapshot], Mapping[Any, LastKill]], help: str) -> Metric:
-        def columns(snapshot: Snapshot) -> list[Column]:
+    def last_kill(
+        self, last: Callable[[Snapshot], Mapping[Any, LastKill]], help: str
+    ) -> Metric[Snapshot]:
+        def read(snapshot: Snapshot) -> list[Series]:
             kills = last(snapshot).items()
-            return _mapping({(*key, kill.boundary, kill.swap): kill.time for key, kill in kills})
+            return by_key({(*key, kill.boundary, kill.swap): kill.time for key, kill in kills})
 
-        return self.metric("last_oom_timestamp_seconds", columns, help, "boundary", "swap")
-
-
-def _mapping(values: Mapping[Any, float | None]) -> list[Column]:
-    return [Column(list(values), list(values.values()))]
+        return self.metric("last_oom_timestamp_seconds", read, help, "boundary", "swap")
 
 
-def _ones(keys: Iterable[Key]) -> list[Column]:
-    return _mapping(dict.fromkeys(keys, 1))
-
-
-def _per_container(snapshot: Snapshot, values: Sequence[float | None]) -> list[Column]:
-    return [Column(_container.keys(snapshot.memory.containers), values)]
+def _per_container(snapshot: Snapshot, values: Sequence[float | None]) -> list[Series]:
+    return [Series(_container.keys(snapshot.memory.containers), values)]
 
 
 def _from_pods(series: Callable[[Pod, ContainerSpec], tuple[Key, int | None]]) -> Getter:
     """A series for each container of a known pod, given its further labels and its value."""
 
-    @_remembered
-    def columns(pods: Sequence[Pod]) -> list[Column]:
+    @remembered
+    def columns(pods: Sequence[Pod]) -> list[Series]:
         found = ((p, c, *series(p, c)) for p in pods for c in p.containers)
-        return _mapping({(p.namespace, p.name, c.name, *more): v for p, c, more, v in found})
+        return by_key({(p.namespace, p.name, c.name, *more): v for p, c, more, v in found})
 
     return lambda snapshot: columns(snapshot.pods)
 
 
-def _entitlement_used(snapshot: Snapshot) -> list[Column]:
+def _entitlement_used(snapshot: Snapshot) -> list[Series]:
     ratios = [
         swap / c.swap_limit
         if swap is not None and c.swap_limit not in (None, 0, math.inf)
@@ -132,46 +62,25 @@ def _entitlement_used(snapshot: Snapshot) -> list[Column]:
     return _per_container(snapshot, ratios)
 
 
-def _swap_disabled(snapshot: Snapshot) -> list[Column]:
-    return _ones((*c.key, c.swap_disabled) for c in snapshot.memory.containers if c.swap_disabled)
+def _swap_disabled(snapshot: Snapshot) -> list[Series]:
+    return ones((*c.key, c.swap_disabled) for c in snapshot.memory.containers if c.swap_disabled)
 
 
-def _health(family: _Family, what: str) -> list[Metric]:
-    return [
-        family.metric(
-            "up",
-            lambda s: _mapping({(status.name,): int(status.up) for status in family.rows(s)}),
-            f"1 while {what} works. No series where it is off or the node lacks it.",
-        ),
-        family.field("last_success_timestamp_seconds", "last_success", "When it last worked."),
-        family.field("errors_total", "errors", "Failures since the agent started."),
-    ]
-
-
-def _own(name: str, read: Callable[[], float | None], help: str) -> Metric:
-    return Metric(name, (), help, lambda _: _mapping({(): read()}))
-
-
-_POD_LABELS = ("namespace", "pod")
 _STALL = {"some": "stall_some", "full": "stall_full"}
 _STALL_HELP = "Time that some or all tasks waited for memory (PSI)."
 
-_container = _Family(
-    "swaplens_container_", (*_POD_LABELS, "container"), attrgetter("memory.containers")
-)
-_pod = _Family("swaplens_pod_", _POD_LABELS, attrgetter("memory.pods"))
+_container = _Family("swaplens_container_", CONTAINER_LABELS, attrgetter("memory.containers"))
+_pod = _Family("swaplens_pod_", POD_LABELS, attrgetter("memory.pods"))
 _unit = _Family("swaplens_unit_", ("unit",), attrgetter("memory.units"))
 _node = _Family("swaplens_node_", (), lambda s: [s.memory.node], lambda _: ())
 _device = _Family(
     "swaplens_node_swap_device_", ("device",), lambda s: s.memory.node.devices, lambda d: (d.path,)
 )
 _gpu = _Family("swaplens_gpu_", ("gpu_uuid",), attrgetter("gpus.devices"), lambda g: (g.uuid,))
-_source = _Family("swaplens_source_", ("source",), attrgetter("sources"), lambda s: (s.name,))
-_sink = _Family("swaplens_sink_", ("sink",), attrgetter("sinks"), lambda s: (s.name,))
 
 # One row a metric reads better than the formatter's one argument a line.
 # fmt: off
-SECTIONS: Mapping[str, Sequence[Metric]] = {
+SECTIONS: Mapping[str, Sequence[Metric[Snapshot]]] = {
     "Containers": [
         _container.metric("info",
             _from_pods(lambda p, _: ((p.qos or "", p.workload_kind, p.workload, p.revision), 1)),
@@ -223,7 +132,7 @@ SECTIONS: Mapping[str, Sequence[Metric]] = {
             "When the last OOM kill was, with its verdict."),
         _container.metric("gpu_request", _from_pods(lambda _, c: ((), c.gpus or None)),
             "NVIDIA GPUs, or shares of one, that the container requests."),
-        _container.metric("gpu_memory_bytes", lambda s: _mapping(s.gpus.containers),
+        _container.metric("gpu_memory_bytes", lambda s: by_key(s.gpus.containers),
             "VRAM held by the container's processes.", "gpu_uuid"),
     ],
     "Pods": [
@@ -288,17 +197,6 @@ SECTIONS: Mapping[str, Sequence[Metric]] = {
         _gpu.field("utilization_ratio", "utilization", "Share of time with a kernel running."),
         _gpu.field("xid_errors_total", "xid_errors", "Critical Xid errors."),
         _gpu.field("last_xid", "last_xid", "The number of the last critical Xid error."),
-    ],
-    "The agent": [
-        *_health(_source, "a source (cgroups, node, pods, kernel_log, gpu)"),
-        *_health(_sink, "a sink for incidents (store, events)"),
-        Metric("swaplens_build_info", ("version",), "1, with the agent's version.",
-            lambda _: _ones([(__version__,)])),
-        _own("process_cpu_seconds_total", process.cpu_seconds, "CPU time of the agent."),
-        _own("process_resident_memory_bytes", process.resident_bytes, "RSS of the agent."),
-        _own("process_start_time_seconds", lambda: process.STARTED, "When the agent started."),
-        _own("process_open_fds", process.open_descriptors,
-            "Descriptors that the agent holds; needs Linux 6.2."),
     ],
 }
 # fmt: on

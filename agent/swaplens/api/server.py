@@ -26,14 +26,14 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
     is_gzipped: bool = False
 
 
-Application = Callable[[str, bool], Answer]  # From the path, and whether gzip is welcome.
+Application = Callable[[str, bool], Response]  # From the path, and whether gzip is welcome.
 
 
 class Certificate:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from swaplens import __version__
-from swaplens.errors import SwaplensError
+from swaplens.errors import SwaplensError, UsageError
 from swaplens.text import printable
 
 COMMANDS = ("serve", "metrics", "demo", "top", "oom", "doctor", "capture", "advise")
@@ -29,6 +29,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(printable(str(error))) from error
         except SwaplensError as error:
             raise click.ClickException(printable(str(error))) from error
         except click.UsageError as error:

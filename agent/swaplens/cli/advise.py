@@ -6,14 +6,29 @@ from typing import Any
 import click
 
 from swaplens.advise.finding import SEVERITIES, Severity
-from swaplens.cli.advise_inputs import DURATION, SIZE, TIME, Inputs, gather
+from swaplens.advise.gather import Question, gather
+from swaplens.advise.manifests.workloads import LARGEST_QUANTITY
+from swaplens.advise.spec import MIB
 from swaplens.cli.options import option
+from swaplens.cli.values import TIME, Parsed, span
+from swaplens.model.quantity import parse_bytes
 from swaplens.views.advise import report as advise_output
 
 EXIT_FINDINGS = 3
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _VIEWS = {"table": advise_output.table, "json": advise_output.json, "patch": advise_output.patches}
+LONGEST = 90 * 86400
+
+
+def _size(text: str) -> int:
+    count = parse_bytes(text)
+    if count and not MIB <= count <= LARGEST_QUANTITY:
+        raise ValueError(f"{text} is {count} bytes; give a size with its unit, such as 64Gi")
+    return count
+
+
+SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
 
 
 @click.command("advise")
@@ -89,9 +104,9 @@ def command(fail_on: Severity | None, **flags: Any) -> None:
       swaplens advise --prometheus http://localhost:9090 --cluster
       swaplens advise --prometheus URL --workload vllm -o patch >patch.yaml
     """
-    inputs = Inputs(**flags)
-    reports = gather(inputs)
-    click.echo(_VIEWS[inputs.output](reports))
+    question = Question(**flags)
+    reports = gather(question)
+    click.echo(_VIEWS[question.output](reports))
     findings = (f for report in reports for row in report.containers for f in row.findings)
     if fail_on and (count := sum(finding.reaches(fail_on) for finding in findings)):
         click.echo(f"Findings at or above {fail_on}: {count}", err=True)

@@ -1,38 +1,36 @@
 """`swaplens capture`."""
 
-import re
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import click
 
-from swaplens import __version__
-from swaplens.cli.node import PATH, LiveNode, NodeFlags, node_options, open_node, show_log
+from swaplens.cli.node import node_options
 from swaplens.cli.options import option
+from swaplens.cli.values import PATH, span
 from swaplens.doctor.examination import examine
 from swaplens.errors import SwaplensError
-from swaplens.host.archive import FORMAT, ArchiveWriter, Manifest
-from swaplens.host.capture import RecordingHost
-from swaplens.sampling.sampler import TICK_SECONDS, Sampler, live_steps
+from swaplens.logs import show_log
+from swaplens.sampling.capture import capture
+from swaplens.sampling.live import NodeSettings, open_node
+from swaplens.sampling.sampler import TICK_SECONDS
 
 MAX_SECONDS = 3600
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
-
-
-def _seconds(text: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smh]?)", text)
-    if not match or (seconds := float(match[1]) * _UNITS[match[2]]) > MAX_SECONDS:
-        raise click.BadParameter(f"{text!r} is not a time of at most 1h, such as 30s or 5m")
-    return seconds
 
 
 @click.command("capture")
-@option("--duration", type=_seconds, default="30s", metavar="TIME", help="How long to record.")
+@option(
+    "--duration",
+    type=span(0, MAX_SECONDS),
+    default="30s",
+    metavar="TIME",
+    help="How long to record.",
+)
 @option(
     "--output",
     "-o",
@@ -41,7 +39,7 @@ def _seconds(text: str) -> float:
     help="The archive to write, or - for standard output.  [default: swaplens-TIME.tar.gz]",
 )
 @node_options
-def command(node: NodeFlags, duration: float, output: Path | None) -> None:
+def command(node: NodeSettings, duration: float, output: Path | None) -> None:
     """Record a node into one archive, for a bug report or a test.
 
     It holds the memory files, NVML's answers, the OOM and Xid lines of the kernel log, and the
@@ -56,8 +54,12 @@ def command(node: NodeFlags, duration: float, output: Path | None) -> None:
     """
     show_log()
     output = output or Path(time.strftime("swaplens-%Y%m%dT%H%M%SZ.tar.gz", time.gmtime()))
-    with open_node(node, follow=True) as live, _create(output) as file:
-        _record(live, file, duration)
+    with (
+        open_node(node, follow=True) as live,
+        _create(output) as file,
+        _countdown(duration) as goes_on,
+    ):
+        capture(live, file, goes_on=goes_on, read_more=examine)
     if output != Path("-"):
         click.echo(f"Wrote {output} ({output.stat().st_size / 1024:.0f} KiB)", err=True)
 
@@ -78,37 +80,21 @@ def _create(path: Path) -> Iterator[IO[bytes]]:
         raise SwaplensError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _record(live: LiveNode, file: IO[bytes], duration: float) -> None:
-    inputs = live.inputs
-    manifest = Manifest(
-        FORMAT,
-        __version__,
-        inputs.node_name,
-        inputs.host.page_size,
-        bool(inputs.pods),
-        inputs.kernel_log,
-    )
-    host = RecordingHost(inputs.host, inputs.pods, inputs.gpu)
-    sampler = Sampler(inputs._replace(host=host, gpu=host))
-
+@contextmanager
+def _countdown(seconds: float) -> Iterator[Callable[[bool], bool]]:
+    """Shows progress. The function that it gives says no once time is up, or on a signal."""
     interrupts: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: interrupts.append(received))
-    archive = ArchiveWriter(file, manifest)
-    ticks = round(duration / TICK_SECONDS) + 1
-    is_hidden = not sys.stderr.isatty()
+    ticks, is_hidden = round(seconds / TICK_SECONDS) + 1, not sys.stderr.isatty()
     with click.progressbar(
         length=ticks, label="Recording", file=sys.stderr, hidden=is_hidden
     ) as bar:
-        for step in live_steps(live.wait, lambda: sampler.is_settled):
-            published = sampler.step(step)
-            bar.update(step.is_tick)
-            ticks -= step.is_tick
-            is_last = not ticks or bool(interrupts) or archive.is_full
-            if is_last:  # So that the archive also has what `doctor` and a bug report need.
-                examine(sampler, published.snapshot)
-                sampler.reader.node_files.line("proc/sys/kernel/osrelease")
-            archive.add(host.take_frame(*step))
-            if is_last:
-                break
-    archive.close()
+
+        def goes_on(is_tick: bool) -> bool:
+            nonlocal ticks
+            ticks -= is_tick
+            bar.update(is_tick)
+            return ticks > 0 and not interrupts
+
+        yield goes_on

@@ -1,19 +1,10 @@
 """`swaplens doctor`."""
 
-from pathlib import Path
-
 import click
 
-from swaplens.cli.node import NodeFlags, open_node, sample_once
 from swaplens.cli.options import option
-from swaplens.cli.origin import OriginFlags, hide_log, origin_options, output_option
-from swaplens.doctor.access import review_access
-from swaplens.doctor.examination import examine
-from swaplens.doctor.facts import Check, Facts, Finding
-from swaplens.doctor.source_checks import SOURCE_CHECKS, running_agent
-from swaplens.doctor.swap_checks import SWAP_CHECKS
-from swaplens.errors import SwaplensError
-from swaplens.sampling.sampler import Sampler
+from swaplens.cli.origin import OriginFlags, origin_options, output_option
+from swaplens.logs import hide_log
 
 
 @click.command("doctor")
@@ -33,14 +24,17 @@ def command(origin: OriginFlags, output: str, events: bool) -> None:
       sudo swaplens doctor --kubeconfig ~/.kube/config --node-name gpu-7
       swaplens doctor --recording node.tar.gz
     """
+    from swaplens.client.agent_api import AgentApi
+    from swaplens.doctor.checkup import check_agent, check_capture, check_node
     from swaplens.views.doctor import doctor_lines
     from swaplens.views.terminal import Terminal, show_json
 
     hide_log()
-    findings = {"agent": _ask_agent(origin)} if origin.url and not origin.recording else {}
-    facts = _facts(origin.node, origin.recording, events)
-    findings |= {name: check(facts) for name, check in {**SOURCE_CHECKS, **SWAP_CHECKS}.items()}
-    checks = [Check(name, *finding) for name, finding in findings.items()]
+    if origin.recording:
+        checks = check_capture(origin.recording)
+    else:
+        api = AgentApi(origin.url, origin.ca_file, origin.insecure) if origin.url else None
+        checks = [*([check_agent(api)] if api else []), *check_node(origin.node, events=events)]
     if output == "json":
         show_json(checks)
     else:
@@ -48,24 +42,3 @@ def command(origin: OriginFlags, output: str, events: bool) -> None:
         terminal.show(doctor_lines(checks, terminal.page))
     if any(check.status == "fail" for check in checks):
         raise SystemExit(1)
-
-
-def _facts(flags: NodeFlags, recording: Path | None, events: bool) -> Facts:
-    if recording:
-        sampler, published = sample_once(flags, recording)
-        return examine(sampler, published.snapshot)
-    rights = ["list pods", "watch pods", *(["create events"] if events else [])]
-    with open_node(flags, follow=False) as node:
-        access = review_access(node.client, rights) if node.client else None
-        sampler = Sampler(node.inputs)
-        return examine(sampler, next(node.run(sampler)).snapshot, access)
-
-
-def _ask_agent(origin: OriginFlags) -> Finding:
-    from swaplens.client.agent_api import AgentApi
-
-    api = AgentApi(origin.url or "", origin.ca_file, origin.insecure)
-    try:
-        return running_agent(api.url, api.top().down)
-    except SwaplensError as error:
-        return Finding("warn", str(error), "Check --url, and read the agent's log.")

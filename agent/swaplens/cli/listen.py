@@ -1,13 +1,10 @@
-"""What the commands that serve HTTP share."""
-
-import signal
-import threading
-from collections.abc import Callable
+"""The flag of the commands that serve HTTP."""
 
 import click
 
+from swaplens import DEFAULT_ADDRESS
 from swaplens.api.server import Address
-from swaplens.cli.options import DEFAULT_ADDRESS, option
+from swaplens.cli.options import option
 
 
 def _address(text: str) -> Address:
@@ -24,26 +21,3 @@ listen_option = option(
     metavar="HOST:PORT",
     help="The address to serve on. With no HOST, all of them.",
 )
-
-
-def run_until_stopped(work: Callable[[], None]) -> None:
-    """Return on SIGTERM or SIGINT, even if `work` is stuck in the kernel. Raise what it raises."""
-    ended = threading.Event()
-    errors: list[Exception] = []
-
-    def guarded() -> None:
-        try:
-            work()
-        except Exception as error:
-            errors.append(error)
-        ended.set()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.default_int_handler)
-    try:
-        threading.Thread(target=guarded, name="sampler", daemon=True).start()
-        ended.wait()
-    except KeyboardInterrupt:
-        return
-    if errors:
-        raise errors[0]

@@ -5,13 +5,16 @@ from pathlib import Path
 import click
 
 from swaplens.api.exposition import Exposition
-from swaplens.cli.node import NodeFlags, node_options, recording_option, sample_once, show_log
+from swaplens.cli.node import node_options, recording_option
+from swaplens.logs import show_log
+from swaplens.sampling.live import NodeSettings, sample_once
+from swaplens.sampling.replay import Replay
 
 
 @click.command("metrics")
 @recording_option
 @node_options
-def command(node: NodeFlags, recording: Path | None) -> None:
+def command(node: NodeSettings, recording: Path | None) -> None:
     """Print one sample, as /metrics would give it.
 
     Thrash rates need two samples, so only a recording has them here.
@@ -23,5 +26,5 @@ def command(node: NodeFlags, recording: Path | None) -> None:
       swaplens metrics --recording node.tar.gz
     """
     show_log()
-    _, published = sample_once(node, recording)
-    click.echo(Exposition().render(published.snapshot), nl=False)
+    published = Replay(recording).end() if recording else sample_once(node)
+    click.echo(Exposition().render(published), nl=False)

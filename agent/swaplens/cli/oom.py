@@ -7,21 +7,16 @@ from pathlib import Path
 
 import click
 
-from swaplens.cli.node import PATH
 from swaplens.cli.options import option
-from swaplens.cli.origin import (
-    OriginFlags,
-    Record,
-    chosen_flag,
-    hide_log,
-    origin_options,
-    output_option,
-)
+from swaplens.cli.origin import OriginFlags, chosen_flag, origin_options, output_option
+from swaplens.cli.values import PATH
 from swaplens.client.incident_log import open_log, read_incidents
+from swaplens.client.origins import KillHistory
 from swaplens.errors import SwaplensError
+from swaplens.logs import hide_log
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.selection import incidents_named, oldest_first, pods_named, pods_of_workload
-from swaplens.text import printable
+from swaplens.text import counted, printable
 
 
 @click.command("oom")
@@ -56,23 +51,23 @@ def command(
     from swaplens.views.terminal import Terminal, show_json
 
     hide_log()
-    source, record = _read(origin, log_file, announce=output == "json")
-    for caveat in _caveats(record):
+    source, history = _read(origin, log_file, announce=output == "json")
+    for caveat in _caveats(history):
         click.echo(printable(f"swaplens: {caveat}"), err=True)
-    incidents = oldest_first(i for i in record.incidents if namespace in (None, i.namespace))
+    incidents = oldest_first(i for i in history.incidents if namespace in (None, i.namespace))
     pods: Sequence[Pod] = ()
     if name:
         known = (
-            [p for p in record.pods() if namespace in (None, p.namespace)] if record.pods else []
+            [p for p in history.pods() if namespace in (None, p.namespace)] if history.pods else []
         )
         incidents = incidents_named(incidents, name, known)
         pods = pods_named(known, name) or pods_of_workload(known, name)
-        if record.pods and not (incidents or pods):
-            raise _unknown(name, source, [*(p.name for p in known), *_pod_names(record)])
+        if history.pods and not (incidents or pods):
+            raise _unknown(name, source, [*(p.name for p in known), *_pod_names(history)])
     if output == "json":
         show_json(incidents)
         return
-    terminal, now = Terminal(), record.top.time if record.top else time.time()
+    terminal, now = Terminal(), history.top.time if history.top else time.time()
     if not name:
         within = f" for the namespace {namespace}" if namespace else ""
         terminal.show(overview(incidents, source + within, now, terminal.page))
@@ -82,28 +77,30 @@ def command(
         terminal.show(no_kill_lines(name, pods, source, now, terminal.page))
 
 
-def _read(origin: OriginFlags, log_file: Path | None, announce: bool) -> tuple[str, Record]:
-    from swaplens.views.terminal import counted, with_progress
+def _read(origin: OriginFlags, log_file: Path | None, announce: bool) -> tuple[str, KillHistory]:
+    from swaplens.views.terminal import with_progress
 
     if chosen_flag("log_file", "recording", "url") != "log_file" or log_file is None:
         source = origin.choose(announce)
-        record = source.record()
-        return source.name + " (a recording)" * bool(record.top and record.top.is_recording), record
+        history = source.history()
+        return source.name + " (a recording)" * bool(
+            history.top and history.top.is_recording
+        ), history
     name = "standard input" if log_file == Path("-") else str(log_file)
     with open_log(log_file) as lines:
         incidents, lost = read_incidents(with_progress(lines, "Reading", "lines"), name)
     caveat = f"left out {counted(lost, 'line')} of {name} with only part of an incident"
-    return name, Record(incidents, caveat=caveat if lost else "")
+    return name, KillHistory(incidents, caveat=caveat if lost else "")
 
 
-def _caveats(record: Record) -> list[str]:
-    down = record.top.down if record.top else ()
+def _caveats(history: KillHistory) -> list[str]:
+    down = history.top.down if history.top else ()
     problems = (f"{status.name}: {status.problem}" for status in down if status.name != "gpu")
-    return list(filter(None, (record.caveat, *problems)))
+    return list(filter(None, (history.caveat, *problems)))
 
 
-def _pod_names(record: Record) -> list[str]:
-    return [incident.pod for incident in record.incidents if incident.pod]
+def _pod_names(history: KillHistory) -> list[str]:
+    return [incident.pod for incident in history.incidents if incident.pod]
 
 
 def _unknown(name: str, source: str, pods: Sequence[str]) -> SwaplensError:

@@ -5,8 +5,6 @@ from typing import Any, TypeVar
 
 import click
 
-DEFAULT_ADDRESS = "127.0.0.1:10410"
-
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 

@@ -4,9 +4,10 @@ import sys
 
 import click
 
+from swaplens.api.top import ORDERS, arranged
 from swaplens.cli.options import option
-from swaplens.cli.origin import OriginFlags, hide_log, origin_options, output_option
-from swaplens.model.top import ORDERS, arranged
+from swaplens.cli.origin import OriginFlags, origin_options, output_option
+from swaplens.logs import hide_log
 
 
 @click.command("top")

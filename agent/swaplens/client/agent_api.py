@@ -7,9 +7,10 @@ from typing import TypeVar
 import msgspec
 import urllib3
 
+from swaplens.api.schema import top
+from swaplens.api.schema.pods import ServedPod
 from swaplens.client.incident_log import MAX_SIZE, to_incident
 from swaplens.errors import SwaplensError
-from swaplens.model import top
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
 from swaplens.text import size
@@ -50,7 +51,7 @@ class AgentApi:
         return [to_incident(bytes(item), self.url) for item in items]
 
     def pods(self) -> tuple[Pod, ...]:
-        return self._decode(self._get("pods"), tuple[Pod, ...])
+        return tuple(pod.to_pod() for pod in self._decode(self._get("pods"), list[ServedPod]))
 
     def _get(self, page: str) -> bytes:
         url = f"{self.url}/api/v1/{page}"

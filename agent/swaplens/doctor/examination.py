@@ -2,45 +2,51 @@
 
 from collections.abc import Iterator
 
-from swaplens.doctor.facts import Access, Facts, GpuFacts, Grant, Service
-from swaplens.kernel.cgroups import files
+from swaplens.collector import Published
+from swaplens.doctor.facts import Access, Facts, GpuFacts, Service, SwapLimit
+from swaplens.gpu.tracker import GpuRecord
+from swaplens.host.interface import Host
+from swaplens.kernel.cgroup_reader import files
+from swaplens.kernel.node import NodeFiles
+from swaplens.model.identity.census import Census
 from swaplens.model.identity.layout import lineage
-from swaplens.model.identity.members import expected_entitlement
-from swaplens.model.snapshot import Snapshot
-from swaplens.sampling.node_reader import NodeReader
-from swaplens.sampling.sampler import Sampler
+from swaplens.model.identity.members import Members, expected_entitlement
+from swaplens.model.snapshot import Memory
 
 
-def examine(sampler: Sampler, snapshot: Snapshot, access: Access | None = None) -> Facts:
-    reader, gpu = sampler.reader, sampler.gpu
-    mounts = (mount for mount in reader.node_files.mounts() if mount.type == "cgroup2")
+def examine(host: Host, published: Published, access: Access | None = None) -> Facts:
+    census, gpu = published.records.of(Census), published.records.of(GpuRecord)
+    members, memory = census.members, published.snapshot.memory
+    node_files = NodeFiles(host, published.vitals.source("node"))
+    mounts = (mount for mount in node_files.mounts() if mount.type == "cgroup2")
     return Facts(
-        snapshot=snapshot,
-        page_size=reader.host.page_size,
+        snapshot=published.snapshot,
+        page_size=host.page_size,
+        cgroup_trouble=census.trouble,
         cgroup_options=next((mount.options for mount in mounts), None),
-        has_kubelet=bool(reader.members.pod_roots or reader.members.strays),
-        grants=list(_grants(reader)),
-        services=list(_services(reader)),
-        gpu=GpuFacts(gpu.answer is not None, gpu.has_gpu, gpu.problem, gpu.sees_host_pids),
+        has_kubelet=bool(members.pod_roots or members.strays),
+        swap_limits=list(_swap_limits(members, memory, host.page_size)),
+        services=list(_services(members, memory, node_files)),
+        gpu=GpuFacts(gpu.is_read, gpu.is_present, gpu.problem, gpu.sees_host_pids),
         access=access,
     )
 
 
-def _grants(reader: NodeReader) -> Iterator[Grant]:
-    members = {member.key: member for member in reader.members.containers}
-    for container in reader.memory.containers:
+def _swap_limits(members: Members, memory: Memory, page_size: int) -> Iterator[SwapLimit]:
+    by_key = {member.key: member for member in members.containers}
+    for container in memory.containers:
         if container.swap_limit is not None:
-            pod, spec = members[container.key].pod, members[container.key].spec
-            expected = expected_entitlement(pod, spec, reader.memory.node, reader.host.page_size)
-            yield Grant("/".join(container.key), container.swap_limit, expected)
+            pod, spec = by_key[container.key].pod, by_key[container.key].spec
+            expected = expected_entitlement(pod, spec, memory.node, page_size)
+            yield SwapLimit("/".join(container.key), container.swap_limit, expected)
 
 
-def _services(reader: NodeReader) -> Iterator[Service]:
+def _services(members: Members, memory: Memory, node_files: NodeFiles) -> Iterator[Service]:
     """Not users' sessions, scopes or mounts. Without systemd, a name has no suffix."""
-    swap = {unit.key[0]: unit.swap for unit in reader.memory.units}
-    for cgroup in reader.members.units:
+    swap = {unit.key[0]: unit.swap for unit in memory.units}
+    for cgroup in members.units:
         if cgroup.unit.endswith(".service") or "." not in cgroup.unit:
             limit_files = files(filter(None, lineage(cgroup.path)), "memory.swap.max")
-            limits = list(map(reader.node_files.line, limit_files))
+            limits = list(map(node_files.line, limit_files))
             may_swap = False if "0" in limits else all(limits) or None
             yield Service(cgroup.unit, cgroup.path.split("/")[1], swap.get(cgroup.unit), may_swap)

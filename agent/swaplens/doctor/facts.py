@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from swaplens.model.entitlement import Entitlement
+from swaplens.model.identity.census import CgroupTrouble
 from swaplens.model.snapshot import Snapshot, Status
 
 # Only "fail" means that the agent cannot report swap and kills by container.
@@ -21,7 +22,7 @@ class Check(Struct, frozen=True):
     fix: str | None = None
 
 
-class Finding(NamedTuple):
+class Outcome(NamedTuple):
     """A check without its name."""
 
     status: Verdict
@@ -29,7 +30,7 @@ class Finding(NamedTuple):
     fix: str | None = None
 
 
-class Grant(NamedTuple):
+class SwapLimit(NamedTuple):
     container: str
     swap_limit: float
     expected: Entitlement | None  # By the kubelet's formula.
@@ -60,9 +61,10 @@ class GpuFacts(NamedTuple):
 class Facts(Struct, frozen=True):
     snapshot: Snapshot
     page_size: int
+    cgroup_trouble: CgroupTrouble | None
     cgroup_options: Sequence[str] | None  # None where no mount table shows cgroup2.
     has_kubelet: bool
-    grants: Sequence[Grant]
+    swap_limits: Sequence[SwapLimit]
     services: Sequence[Service]
     gpu: GpuFacts
     access: Access | None

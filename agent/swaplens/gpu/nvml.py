@@ -4,7 +4,6 @@ import os
 import select
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from swaplens.background import Background
 from swaplens.gpu import nvml_child
 from swaplens.model.gpu import Answer
 
@@ -38,18 +38,18 @@ class Pace(NamedTuple):
     longest_retry: float = 30.0
 
 
-class Nvml:
-    """Keeps at most one child. `run` does all the waiting, on a thread of its own."""
+class Nvml(Background):
+    """Keeps at most one child."""
 
     def __init__(self, pace: Pace) -> None:
-        self.tried = threading.Event()
+        super().__init__()
         self._pace = pace
-        self._stop = threading.Event()
         self._child: subprocess.Popen[bytes] | None = None
         self._latest: tuple[Answer | None, float] = None, 0.0
         self._is_expected = False
 
     def nvml_answer(self) -> Answer | None:
+        self.raise_if_crashed()
         answer, at = self._latest
         # Starting a child has no deadline, and can stall on a node that thrashes.
         is_old = time.monotonic() - at > self._pace.pause + self._pace.deadline + 1
@@ -61,18 +61,18 @@ class Nvml:
     def run(self) -> None:
         pace = self._pace
         retry = pace.pause
-        while not self._stop.is_set():
+        while not self.stopped.is_set():
             places = _library_places()
             answer = self._follow_child()
             retry = pace.pause if answer.is_usable else retry
-            self._stop.wait(retry)
+            self.stopped.wait(retry)
             retry = min(retry * 2, pace.longest_retry)
             while not (answer.has_library or self._is_expected or places != _library_places()):
-                if self._stop.wait(pace.pause):
+                if self.stopped.wait(pace.pause):
                     return
 
     def stop(self) -> None:
-        self._stop.set()
+        super().stop()
         if child := self._child:
             _end(child)
 
@@ -93,7 +93,7 @@ class Nvml:
         # Leaving the block waits for a child that is stuck in the driver, so none pile up.
         with child:
             for answer in islice(self._answers(child), _POLLS_PER_CHILD):
-                if not self._publish(answer).is_usable or self._stop.is_set():
+                if not self._publish(answer).is_usable or self.stopped.is_set():
                     break
             _end(child)
         return answer
@@ -118,9 +118,9 @@ class Nvml:
         yield Answer(problem=f"NVML gave no answer in {self._pace.deadline:g} s")
 
     def _publish(self, answer: Answer) -> Answer:
-        if not self._stop.is_set():
+        if not self.stopped.is_set():
             self._latest = answer, time.monotonic()
-        self.tried.set()
+        self.delivered()
         return answer
 
 

@@ -12,17 +12,8 @@ from swaplens.model.identity.layout import Layout
 _PCI = "sys/bus/pci/devices"
 _NVIDIA, _DISPLAY_CLASS = b"0x10de", b"0x03"  # The class takes in VGA and 3D controllers.
 _CONTAINER_ID = re.compile(rb"[0-9a-f]{64}")
-_XID = re.compile(
-    r"NVRM: Xid \((?:PCI:)?([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\): (\d{1,9}),"
-)
 _WITNESSES = 3  # One may be the agent's own container, whose PIDs it always sees.
 _MAX_SUBGROUPS = 64
-
-
-def parse_xid(message: str) -> tuple[str, int] | None:
-    """The PCI address and the number in a kernel log message, if it reports an Xid error."""
-    match = _XID.match(message)
-    return (match[1], int(match[2])) if match else None
 
 
 def has_nvidia_device(host: Host) -> bool:

@@ -2,18 +2,24 @@
 
 import logging
 from collections import Counter, deque
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from swaplens.collector import Collector, Records, Step
 from swaplens.gpu.nvml import GpuSource
-from swaplens.gpu.owners import Owners, has_nvidia_device, parse_xid
+from swaplens.gpu.owners import Owners, has_nvidia_device
 from swaplens.health import Health
+from swaplens.host.interface import Host
+from swaplens.kernel.log import LogNews
 from swaplens.model.gpu import Answer, Device, Holdings, XidCounts, attribute, unattributed
+from swaplens.model.identity.census import Census
 from swaplens.model.oom.incident import GpuUse
 from swaplens.model.readings import Moment
 from swaplens.model.recorder import PEAK_SECONDS
 from swaplens.model.snapshot import ContainerKey, Gpu, Gpus
-from swaplens.sampling.node_reader import NodeReader
 
 log = logging.getLogger("swaplens")
 
@@ -27,49 +33,17 @@ class _Sample(NamedTuple):
     held: Holdings
 
 
-class GpuTracker:
-    def __init__(self, reader: NodeReader, source: GpuSource | None) -> None:
-        self.health = Health("gpu")
-        self.gpus = Gpus()
-        self.answer: Answer | None = None  # None with --no-gpu, and before the first.
-        self.has_gpu = False
-        self.problem = ""  # Why NVML gives nothing, also on a node without a GPU.
-        self.sees_host_pids: bool | None = None  # None with no GPU, or no cgroup.procs to tell by.
-        self._reader = reader
-        self._source = source
-        self._owners: Owners | None = None
-        self._samples: deque[_Sample] = deque()
-        self._known: dict[str, Device] = {}  # Every whole GPU seen so far, by UUID.
-        self._logged_xids, self._polled_xids = XidCounts(), XidCounts()
-
-    def note_log(self, message: str) -> None:
-        """Take any message of the kernel's."""
-        if xid := parse_xid(message):
-            self._logged_xids.add(*xid)
-
-    def update(self, now: Moment, *, has_new_members: bool, has_log: bool) -> None:
-        if not self._source or not (answer := self._source.nvml_answer()):
-            return
-        if answer is self.answer and (self.has_gpu or not has_new_members):
-            return
-        is_first, self.answer = self.answer is None, answer
-        self.problem = _problem(answer)
-        self.has_gpu = answer.has_library or self._has_signs_of_gpu()
-        self._source.expect_gpu(self.has_gpu)
-        if not self.has_gpu:
-            self.health.status = None
-            if is_first:
-                log.info("gpu: this node has no NVIDIA GPU (%s)", self.problem)
-            return
-        self._report(answer, now)
-        if not self._owners or self._owners.layout is not self._reader.layout:
-            self._owners = Owners(self._reader.host, self._reader.layout)
-        self.sees_host_pids = self._owners.sees_host_pids
-        self.gpus = Gpus() if answer.problem else self._derive(answer, self._owners, now, has_log)
+class GpuRecord(Struct, frozen=True):
+    gpus: Gpus = Gpus()
+    is_read: bool = False  # Not with --no-gpu, or before the first answer.
+    is_present: bool = False
+    problem: str = ""  # Why NVML gives nothing, also on a node without a GPU.
+    sees_host_pids: bool | None = None  # None with no GPU, or no cgroup.procs to tell by.
+    samples: Sequence[_Sample] = ()
 
     def before(self, path: str, moment: float) -> tuple[GpuUse, ...]:
         """What the container with this cgroup last held, up to `moment`."""
-        for sample in reversed(self._samples):
+        for sample in reversed(self.samples):
             uses = tuple(
                 GpuUse(uuid, size, sample.utilization[uuid])
                 for (owner, uuid), size in sample.held.items()
@@ -79,17 +53,66 @@ class GpuTracker:
                 return uses
         return ()
 
+
+class GpuTracker(Collector[GpuRecord]):
+    def __init__(self, health: Health, host: Host, source: GpuSource | None) -> None:
+        super().__init__(health)
+        self._host = host
+        self._source = source
+        self._answer: Answer | None = None
+        self._record = GpuRecord()
+        self._census = Census()
+        self._owners: Owners | None = None
+        self._samples: deque[_Sample] = deque()
+        self._known: dict[str, Device] = {}  # Every whole GPU seen so far, by UUID.
+        self._logged_xids, self._polled_xids = XidCounts(), XidCounts()
+
+    def collect(self, step: Step, records: Records) -> GpuRecord:
+        news, self._census = records.of(LogNews), records.of(Census)
+        for xid in news.xids:
+            self._logged_xids.add(*xid)
+        answer = self._host.observe(
+            "nvml", Answer, self._source.nvml_answer if self._source else None
+        )
+        may_have_appeared = self._census.has_changed and not self._record.is_present
+        if answer and (answer is not self._answer or may_have_appeared):
+            self._record = self._take(answer, step.now, news.is_readable)
+            self._answer = answer
+        return self._record
+
+    def _take(self, answer: Answer, now: Moment, has_log: bool) -> GpuRecord:
+        problem = _problem(answer)
+        is_present = answer.has_library or self._has_signs_of_gpu()
+        if self._source:
+            self._source.expect_gpu(is_present)
+        if not is_present:
+            self.health.switch_off()
+            if self._answer is None:
+                log.info("gpu: this node has no NVIDIA GPU (%s)", problem)
+            return GpuRecord(is_read=True, problem=problem)
+        self._report(answer, problem, now)
+        if not self._owners or self._owners.layout is not self._census.layout:
+            self._owners = Owners(self._host, self._census.layout)
+        return GpuRecord(
+            gpus=Gpus() if answer.problem else self._derive(answer, self._owners, now, has_log),
+            is_read=True,
+            is_present=True,
+            problem=problem,
+            sees_host_pids=self._owners.sees_host_pids,
+            samples=tuple(self._samples),
+        )
+
     @cached_property
     def _has_pci_device(self) -> bool:
-        return has_nvidia_device(self._reader.host)
+        return has_nvidia_device(self._host)
 
     def _has_signs_of_gpu(self) -> bool:
-        specs = (spec for pod in self._reader.roster.shown.values() for spec in pod.containers)
+        specs = (spec for pod in self._census.roster.shown.values() for spec in pod.containers)
         return bool(self._known) or self._has_pci_device or any(spec.gpus for spec in specs)
 
-    def _report(self, answer: Answer, now: Moment) -> None:
-        if self.problem:
-            self.health.failed(self.problem)
+    def _report(self, answer: Answer, problem: str, now: Moment) -> None:
+        if problem:
+            self.health.failed(problem)
             return
         self.health.worked(now.wall)
         for fault in answer.faults:
@@ -119,7 +142,7 @@ class GpuTracker:
         return Gpus(tuple(shown), dict(sorted(containers.items())))
 
     def _key(self, path: str) -> ContainerKey | None:
-        cgroup, roster = self._reader.layout.cgroups[path], self._reader.roster
+        cgroup, roster = self._census.layout.cgroups[path], self._census.roster
         pod = roster.shown.get(cgroup.pod_uid)
         name = roster.container_name(cgroup.pod_uid, cgroup.container_id)
         return (pod.namespace, pod.name, name) if pod and name else None

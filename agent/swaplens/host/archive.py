@@ -8,30 +8,28 @@ import gzip
 import io
 import tarfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from swaplens.errors import SwaplensError
-from swaplens.kube.pod_schema import ApiPod
-from swaplens.model.gpu import Answer
 
-FORMAT = 1
+FORMAT = 2
 MAX_FRAME_SIZE = 64 << 20
 MAX_TOTAL_SIZE = 2 << 30
 
 Decoded = TypeVar("Decoded")
 
 
-class Manifest(Struct, frozen=True):
+class ArchiveManifest(Struct, frozen=True, omit_defaults=True):
     format: int
     swaplens: str = ""
     node_name: str | None = None
     page_size: int = 4096
-    has_pods: bool = False
+    has_pods: bool = False  # In format 1 only.
     has_kernel_log: bool = False
 
 
@@ -48,13 +46,24 @@ class Frame(Struct, omit_defaults=True):
     log: str = ""
     log_is_device: bool = False
     log_error: str = ""
-    pods: Sequence[ApiPod] | None = None
+    observed: dict[str, Raw] = {}  # What came through `Host.observe`, by name.
+
+
+class _FrameOfFormat1(Frame):
+    pods: Raw = Raw()
     pods_error: str = ""
-    nvml: Answer | None = None
+    nvml: Raw = Raw()
+
+    def migrated(self, has_pods: bool) -> Frame:
+        self.observed = {name: raw for name in ("pods", "nvml") if (raw := getattr(self, name))}
+        if has_pods:
+            contact = {"time": self.time, "problem": self.pods_error}
+            self.observed["pods_contact"] = Raw(msgspec.json.encode(contact))
+        return self
 
 
 class ArchiveWriter:
-    def __init__(self, output: IO[bytes], manifest: Manifest) -> None:
+    def __init__(self, output: IO[bytes], manifest: ArchiveManifest) -> None:
         self._tar = tarfile.open(fileobj=output, mode="w|gz")  # noqa: SIM115 - `close` ends it.
         self._frames = 0
         self._add("manifest.json", manifest, 0)
@@ -89,15 +98,18 @@ class _PlainEntry(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc,no-any-return]  # tarfile's hook.
 
 
-def read_archive(path: Path) -> tuple[Manifest, Iterator[Frame]]:
+def read_archive(path: Path) -> tuple[ArchiveManifest, Iterator[Frame]]:
     members = _members(path)
     name, content = next(members, ("", b""))
     if name != "manifest.json":
         raise SwaplensError(f"{path} is not a swaplens capture: it does not begin with a manifest")
-    manifest = _decode(path, name, content, Manifest)
+    manifest = _decode(path, name, content, ArchiveManifest)
+    if manifest.format == 1:
+        frames = (_decode(path, name, content, _FrameOfFormat1) for name, content in members)
+        return manifest, (frame.migrated(manifest.has_pods) for frame in frames)
     if manifest.format != FORMAT:
         raise SwaplensError(
-            f"{path} has capture format {manifest.format}, and this swaplens reads {FORMAT}"
+            f"{path} has capture format {manifest.format}, and this swaplens reads 1 to {FORMAT}"
         )
     return manifest, (_decode(path, name, content, Frame) for name, content in members)
 

@@ -1,22 +1,15 @@
-"""Recording a host as the sampler reads it, and playing it back."""
+"""Capturing a host as the sampler reads it, and playing it back."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from swaplens.gpu.nvml import GpuSource
-from swaplens.gpu.owners import parse_xid
-from swaplens.health import Health
+import msgspec
+
+from swaplens.errors import MalformedCaptureError
 from swaplens.host.archive import Frame
-from swaplens.host.interface import Changes, Host, LogChunk
-from swaplens.kernel.log import parse_records
-from swaplens.kernel.oom_records import is_part_of_report
-from swaplens.kube.pod_schema import ApiPod
-from swaplens.kube.pods import PodSource
-from swaplens.model.gpu import Answer
+from swaplens.host.interface import Changes, Host, LogChunk, Value
 from swaplens.model.readings import Moment
-
-Value = TypeVar("Value")
 
 _MOUNTS = re.compile(rb"^(?:/dev/|\S+ \S+ cgroup2? ).*\n", re.MULTILINE)
 # Only these lines are kept: a mount table names servers and secrets' volumes.
@@ -27,16 +20,16 @@ _KEPT_LINES = {
 }
 
 
-class RecordingHost:
+class CapturingHost:
     """Passes everything through to a live host, and notes what differs from the last time."""
 
-    def __init__(self, host: Host, pods: PodSource | None, gpu: GpuSource | None = None) -> None:
+    def __init__(self, host: Host, *, keep_of_log: Callable[[bytes], bytes]) -> None:
+        """`keep_of_log` picks, from whole log records, those that a capture may hold."""
         self.page_size = host.page_size
         self.watch, self.arm, self.changes = host.watch, host.arm, host.changes
         self.forget = host.forget
         self._host = host
-        self._pods = pods
-        self._gpu = gpu
+        self._keep_of_log = keep_of_log
         self._frame = Frame(0, 0)
         self._seen: dict[tuple[str, str], Any] = {}
         self._unfinished_record = b""
@@ -44,11 +37,6 @@ class RecordingHost:
     def take_frame(self, now: Moment, is_tick: bool) -> Frame:
         frame, self._frame = self._frame, Frame(0, 0)
         frame.time, frame.steady, frame.is_tick = now.wall, now.steady, is_tick
-        if self._pods:
-            status = self._pods.health.status
-            frame.pods_error = status.problem if status and not status.up else ""
-            if (pods := self._pods.pods()) is not self._seen.get(("pods", "")):
-                frame.pods = self._seen["pods", ""] = pods
         return frame
 
     def read(self, path: str) -> bytes | None:
@@ -77,24 +65,18 @@ class RecordingHost:
         lines, end, self._unfinished_record = (self._unfinished_record + chunk.records).rpartition(
             b"\n"
         )
-        kept = (
-            r.raw
-            for r in parse_records(lines + end)
-            if r.continues or is_part_of_report(r.text) or parse_xid(r.text)
-        )
-        self._frame.log += b"".join(kept).decode(errors="replace")
+        self._frame.log += self._keep_of_log(lines + end).decode(errors="replace")
         self._frame.log_is_device = chunk.is_device
         return chunk
 
-    def nvml_answer(self) -> Answer | None:
-        answer = self._gpu.nvml_answer() if self._gpu else None
-        if answer is not self._seen.get(("nvml", "")):
-            self._frame.nvml = self._seen["nvml", ""] = answer
-        return answer
-
-    def expect_gpu(self, is_expected: bool) -> None:
-        if self._gpu:
-            self._gpu.expect_gpu(is_expected)
+    def observe(
+        self, name: str, kind: type[Value], read: Callable[[], Value | None] | None
+    ) -> Value | None:
+        value = self._host.observe(name, kind, read)
+        if value is not self._seen.get(("observed", name)):
+            self._seen["observed", name] = value
+            self._frame.observed[name] = msgspec.Raw(msgspec.json.encode(value))
+        return value
 
     def _note_file(self, path: str, content: bytes | None) -> bytes | None:
         kept = content
@@ -110,11 +92,11 @@ class RecordingHost:
 
 
 class ReplayedHost:
-    """A host, with its pods and GPUs, that shows the frames it is given."""
+    """A host that shows the frames it is given."""
 
     def __init__(self, page_size: int) -> None:
         self.page_size = page_size
-        self.health = Health("pods")
+        self._decoded: dict[str, Any] = {}
         self._state = Frame(0, 0)
 
     def show(self, frame: Frame) -> None:
@@ -125,21 +107,23 @@ class ReplayedHost:
         state.stamps |= frame.stamps
         state.log += frame.log
         state.log_is_device, state.log_error = frame.log_is_device, frame.log_error
-        state.pods = state.pods if frame.pods is None else frame.pods
-        state.nvml = frame.nvml or state.nvml
-        if frame.pods_error:
-            self.health.failed(frame.pods_error)
-        else:
-            self.health.worked(frame.time)
+        state.observed |= frame.observed
+        for name in frame.observed:
+            self._decoded.pop(name, None)
 
-    def pods(self) -> Sequence[ApiPod]:
-        return self._state.pods or ()
-
-    def nvml_answer(self) -> Answer | None:
-        return self._state.nvml
-
-    def expect_gpu(self, is_expected: bool) -> None:
-        """Nothing is tried again."""
+    def observe(
+        self, name: str, kind: type[Value], read: Callable[[], Value | None] | None
+    ) -> Value | None:
+        if name not in self._decoded and name in self._state.observed:
+            try:
+                self._decoded[name] = msgspec.json.decode(
+                    self._state.observed[name], type=kind | None
+                )
+            except (ValueError, RecursionError) as error:
+                raise MalformedCaptureError(
+                    f"the capture's {name} is malformed: {error}"
+                ) from error
+        return self._decoded.get(name)
 
     def read(self, path: str) -> bytes | None:
         text = self._state.files.get(path)

@@ -1,7 +1,9 @@
-"""The seam between the sources and a node's files, which may be live or recorded."""
+"""The seam between the sources and a node's files, which may be live or captured."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
+
+Value = TypeVar("Value")
 
 
 class Changes(NamedTuple):
@@ -50,3 +52,12 @@ class Host(Protocol):
 
     def read_log(self) -> LogChunk:
         """The kernel's log records since the last call. Raises OSError."""
+
+    def observe(
+        self, name: str, kind: type[Value], read: Callable[[], Value | None] | None
+    ) -> Value | None:
+        """Take a value that is not a file's, such as NVML's answer, from `read`.
+
+        A capture stores it as JSON under `name` whenever it is another object than before. A
+        replay gives that back as a `kind`, and never calls `read`.
+        """

@@ -1,6 +1,7 @@
 """A running node's files: held open, read with pread, and watched with inotify."""
 
 import errno
+import mmap
 import os
 import resource
 import select
@@ -8,10 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from swaplens.errors import SwaplensError
-from swaplens.host.interface import Changes, LogChunk
+from swaplens.host.interface import Changes, LogChunk, Value
 from swaplens.host.log_device import LogDevice
 from swaplens.host.notifier import Notifier
-from swaplens.host.process import PAGE_SIZE
 
 _ABSENT = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.ENOTDIR, errno.ESRCH)
 _SMALL_READ = 64
@@ -37,7 +37,7 @@ def _is_text(name: str) -> bool:
 class LiveHost:
     """With `follow` off, for a single sample, it holds and watches nothing."""
 
-    page_size = PAGE_SIZE
+    page_size = mmap.PAGESIZE
 
     def __init__(self, root: Path, follow: bool = True) -> None:
         if not any(os.path.isdir(root / name) for name in ("proc", "sys")):
@@ -153,6 +153,11 @@ class LiveHost:
         if not chunk.is_device:
             self.arm("dev/kmsg")
         return chunk
+
+    def observe(
+        self, name: str, kind: type[Value], read: Callable[[], Value | None] | None
+    ) -> Value | None:
+        return read() if read else None
 
     def wait(self, seconds: float) -> None:
         """Sleep until something may have changed, at most this long."""

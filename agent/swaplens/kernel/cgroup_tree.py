@@ -5,11 +5,17 @@ from itertools import count
 
 from swaplens.health import Health
 from swaplens.host.interface import Changes, Host
+from swaplens.model.identity.census import CgroupTrouble
 from swaplens.model.identity.layout import Layout, kubernetes_cgroup
 
 MOUNT = "sys/fs/cgroup"
 RESCAN_SECONDS = 60
 _MAX_DEPTH_OUTSIDE_PODS = 4  # As deep as the pods of a kind node lie, seen from its host.
+TROUBLES: dict[CgroupTrouble, str] = {
+    "cgroup_v1": "the node uses cgroup v1, so containers, pods and units have no figures",
+    "not_mounted": f"there is no {MOUNT} in the host root",
+    "no_controller": "cgroup v2 has no memory controller, so containers have no figures",
+}
 
 
 def is_cgroup_v1(host: Host) -> bool:
@@ -30,6 +36,13 @@ class CgroupTree:
         self._mount_inode: int | None = None
         self.layout = Layout()
         self.replaced: set[str] = set()  # Paths that the last refresh found removed or recreated.
+
+    def trouble(self) -> CgroupTrouble | None:
+        if is_cgroup_v1(self._host):
+            return "cgroup_v1"
+        if (controllers := self._host.read(f"{MOUNT}/cgroup.controllers")) is None:
+            return None if self._host.stamp(MOUNT) else "not_mounted"
+        return None if b"memory" in controllers.split() else "no_controller"
 
     def refresh(self, changes: Changes, now: float) -> bool:
         """Bring `layout` up to date, and say whether it changed."""

@@ -1,24 +1,28 @@
-"""OOM reports from the kernel log."""
+"""OOM reports and GPU errors from the kernel log."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kernel.oom_records import ReportAssembler
+from swaplens.kernel.oom_records import ReportAssembler, is_part_of_report
 from swaplens.model.oom.report import Report
 
 # A priority below 8 is the kernel's own facility, which no process can write to.
 _RECORD = re.compile(rb"^[0-7],(\d{1,19}),(\d{1,19}),(.)[^;\n]*;(.*)\n", re.MULTILINE)
 _ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
+_XID = re.compile(
+    r"NVRM: Xid \((?:PCI:)?([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\): (\d{1,9}),"
+)
 _MAX_CHUNKS = 64  # Of 1 MiB in one pass: twice the largest log buffer that can be built in.
 _MAX_RECORD = 8192
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     sequence: int
     uptime: float
     text: str
@@ -26,31 +30,54 @@ class Record(NamedTuple):
     raw: bytes
 
 
-def parse_records(lines: bytes) -> Iterator[Record]:
+def parse_records(lines: bytes) -> Iterator[LogRecord]:
     for record in _RECORD.finditer(lines):
         sequence, microseconds, flag, text = record.groups()
         plain = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), text[:_MAX_RECORD])
         message = plain.decode(errors="replace").rstrip("\r")
-        yield Record(int(sequence), int(microseconds) / 1e6, message, flag == b"c", record[0])
+        yield LogRecord(int(sequence), int(microseconds) / 1e6, message, flag == b"c", record[0])
 
 
-class KernelLog:
-    def __init__(
-        self,
-        host: Host,
-        health: Health,
-        boot_time: Callable[[], int | None],
-        on_message: Callable[[str], None] | None = None,
-    ) -> None:
-        """`on_message` gets each of the kernel's messages once."""
+def parse_xid(message: str) -> tuple[str, int] | None:
+    """The PCI address and the number in a kernel log message, if it reports an Xid error."""
+    match = _XID.match(message)
+    return (match[1], int(match[2])) if match else None
+
+
+def records_of_interest(lines: bytes) -> bytes:
+    """Only the records that swaplens reads. The rest of the log is no business of a capture."""
+    return b"".join(
+        record.raw
+        for record in parse_records(lines)
+        if record.continues or is_part_of_report(record.text) or parse_xid(record.text)
+    )
+
+
+class LogNews(Struct, frozen=True):
+    """What the log has gained since the step before."""
+
+    is_readable: bool = False
+    reports: Sequence[Report] = ()  # New, or grown.
+    may_be_old: bool = False  # The log was just opened, so it gave all that it had kept.
+    xids: Sequence[tuple[str, int]] = ()  # The PCI address and the error's number.
+
+
+class KernelLog(Collector[LogNews]):
+    def __init__(self, health: Health, host: Host, boot_time: Callable[[], int | None]) -> None:
+        super().__init__(health)
         self._host = host
-        self._health = health
         self._boot_time = boot_time
-        self._on_message = on_message
+        self._xids: list[tuple[str, int]] = []
         self._assembler = ReportAssembler(host.page_size)
         self._unfinished = b""
         self._last_sequence = -1
         self._drained_at: float | None = None
+
+    def collect(self, step: Step, records: Records) -> LogNews:
+        was_readable = self._drained_at is not None
+        reports = self.read(step.now.wall)
+        xids, self._xids = self._xids, []
+        return LogNews(self.health.is_up, reports, not was_readable, xids)
 
     def read(self, now: float) -> list[Report]:
         """The reports that are new or have grown."""
@@ -60,17 +87,17 @@ class KernelLog:
                 records, overrun, is_device = self._host.read_log()
                 if overrun:
                     self._assembler.lose_records()
-                    self._health.stumbled(
+                    self.health.stumbled(
                         "records were overwritten before they were read", "overrun"
                     )
                 elif not records:
                     self._drained_at = now
                     break
                 self._add(records)
-            self._health.worked(now)
+            self.health.worked(now)
         except OSError as error:
             self._drained_at = None
-            self._health.failed(
+            self.health.failed(
                 f"cannot read dev/kmsg ({error.strerror}), so kills are counted from cgroups alone"
                 " and some verdicts stay unknown; it needs root or a privileged container"
             )
@@ -91,5 +118,5 @@ class KernelLog:
             if sequence > self._last_sequence:  # A log that is opened anew starts over.
                 self._last_sequence = sequence
                 self._assembler.add(sequence, uptime, text, continues)
-                if self._on_message:
-                    self._on_message(text)
+                if xid := parse_xid(text):
+                    self._xids.append(xid)

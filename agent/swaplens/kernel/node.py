@@ -61,6 +61,7 @@ def _unescape(path: bytes) -> str:
 
 class NodeFiles:
     def __init__(self, host: Host, health: Health) -> None:
+        self.page_size = host.page_size
         self._host = host
         self._health = health
         self._disks: dict[str, tuple[str, DeviceKind]] = {}

@@ -19,8 +19,8 @@ _ALREADY_THERE, _TOO_MANY = 409, 429
 
 
 class EventWriter:
-    def __init__(self, client: KubeClient) -> None:
-        self.health = Health("events")
+    def __init__(self, health: Health, client: KubeClient) -> None:
+        self.health = health
         self._client = client
         self._queue: queue.Queue[Incident] = queue.Queue(4 * MAX_PER_NODE)
         self._sent: deque[tuple[float, str | None, str]] = deque(maxlen=MAX_PER_NODE)

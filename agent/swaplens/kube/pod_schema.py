@@ -48,22 +48,22 @@ class Metadata(_Fields, frozen=True):
     owner_references: tuple[Owner, ...] | None = None
 
 
-class Resources(_Fields, frozen=True):
+class ApiResources(_Fields, frozen=True):
     requests: Amounts | None = None
     limits: Amounts | None = None
 
 
-class Container(_Fields, frozen=True):
+class ApiContainer(_Fields, frozen=True):
     name: str
-    resources: Resources | None = None
+    resources: ApiResources | None = None
 
 
 class Spec(_Fields, frozen=True):
     node_name: str = ""
     priority: int | None = None
-    init_containers: tuple[Container, ...] | None = None
-    containers: tuple[Container, ...] | None = None
-    ephemeral_containers: tuple[Container, ...] | None = None
+    init_containers: tuple[ApiContainer, ...] | None = None
+    containers: tuple[ApiContainer, ...] | None = None
+    ephemeral_containers: tuple[ApiContainer, ...] | None = None
 
 
 class Terminated(_Fields, frozen=True):
@@ -82,10 +82,10 @@ class ContainerStatus(_Fields, frozen=True):
     container_id: str = field(default="", name="containerID")
     state: State | None = None
     last_state: State | None = None
-    resources: Resources | None = None
+    resources: ApiResources | None = None
 
 
-class Status(_Fields, frozen=True):
+class PodStatus(_Fields, frozen=True):
     qos_class: Qos | None = None
     reason: str = ""
     message: str = ""
@@ -97,7 +97,7 @@ class Status(_Fields, frozen=True):
 class ApiPod(_Fields, frozen=True):
     metadata: Metadata
     spec: Spec = Spec()
-    status: Status = Status()
+    status: PodStatus = PodStatus()
 
 
 class PodList(_Fields, frozen=True):
@@ -149,10 +149,10 @@ def to_pod(item: ApiPod) -> Pod:
     )
 
 
-def _container(container: Container, status: ContainerStatus | None) -> ContainerSpec:
+def _container(container: ApiContainer, status: ContainerStatus | None) -> ContainerSpec:
     status = status or ContainerStatus(container.name)
-    wanted = container.resources or Resources()
-    applied = status.resources or Resources()
+    wanted = container.resources or ApiResources()
+    applied = status.resources or ApiResources()
     asked = {**(wanted.limits or {}), **(wanted.requests or {})}
     ended = (state.terminated for state in (status.state, status.last_state) if state)
     return ContainerSpec(

@@ -167,4 +167,3 @@ class Snapshot(Struct, frozen=True):
     kills: Kills
     gpus: Gpus
     sources: tuple[Status, ...]
-    sinks: tuple[Status, ...] = ()

@@ -1,5 +1,8 @@
 """Gathers what the flight recorder and the surviving cgroups know about a kill."""
 
+from swaplens.kernel.cgroups import CgroupFiles
+from swaplens.kernel.node import NodeFiles
+from swaplens.model.identity.census import Census
 from swaplens.model.identity.layout import parent
 from swaplens.model.oom.incident import History
 from swaplens.model.oom.ledger import Kill
@@ -7,7 +10,7 @@ from swaplens.model.oom.limit_hits import Domain
 from swaplens.model.oom.verdict import Scene
 from swaplens.model.readings import Reading
 from swaplens.model.recorder import Recorder
-from swaplens.sampling.node_reader import NodeReader
+from swaplens.sampling.memory import Measured
 
 HISTORY_SECONDS = 120
 _LAST_SECONDS = 2.0
@@ -18,44 +21,68 @@ def victim_path(kill: Kill, recorder: Recorder) -> str:
     return next((path for path in recorder.tracks if kill.ended and kill.ended in path), kill.path)
 
 
-def find_scene(reader: NodeReader, path: str, moment: float | None, domain: Domain | None) -> Scene:
-    """`moment` is when a kill that the agent watched took place, on the recorder's clock."""
-    recorder, cgroup = reader.recorder, reader.layout.locate(path)
-    reading = Reading()
-    if path in recorder.tracks:
-        reading = recorder.tracks[path].reading
-    elif cgroup.kind == "unit":
-        reading = reader.readings.get(path, reading)
+class SceneFinder:
+    def __init__(self, files: CgroupFiles, node_files: NodeFiles) -> None:
+        self._files = files
+        self._node_files = node_files
+        # By pod: its last regular reading, and the newer one that was taken at a kill.
+        self._at_last_kill: dict[str, tuple[Reading | None, Reading]] = {}
 
-    pod_path = parent(path) if cgroup.kind == "container" else path
-    pod = now = Reading()
-    peak = None
-    if cgroup.pod_uid and pod_path == reader.members.pod_paths.get(cgroup.pod_uid):
-        (now,) = reader.cgroup_files.totals([pod_path])
-        peak = reader.cgroup_files.swap_peak(pod_path)
-        pod = reader.readings.get(pod_path, now)
-        reader.readings[pod_path] = now  # The next kill there is judged from here on.
+    def find(
+        self,
+        path: str,
+        *,
+        moment: float | None,
+        domain: Domain | None,
+        census: Census,
+        measured: Measured,
+    ) -> Scene:
+        """`moment` is when a kill that the agent watched took place, on the recorder's clock."""
+        recorder, cgroup = measured.recorder, census.layout.locate(path)
+        reading = Reading()
+        if path in recorder.tracks:
+            reading = recorder.tracks[path].reading
+        elif cgroup.kind == "unit":
+            reading = measured.readings.get(path, reading)
 
-    swap = siblings_swap = free_before = None
-    if moment is not None:
-        swap = _last_swap(recorder, path, moment)
-        free_before = min(recorder.node_swap_free(moment - _LAST_SECONDS), default=None)
-        others = [m.path for m in reader.members.containers if m.pod.uid == cgroup.pod_uid]
-        if cgroup.kind == "container" or not others:
-            siblings_swap = sum(_last_swap(recorder, p, moment) or 0 for p in others if p != path)
-    was_refused = (now.swap_max_events or 0) > (pod.swap_max_events or 0)
-    return Scene(
-        domain=domain,
-        reading=reading,
-        pod_limit=pod.limit,
-        swap=swap,
-        siblings_swap=siblings_swap,
-        pod_swap_peak=peak,
-        entitlement_refused=was_refused and siblings_swap == 0,
-        node_swap_total=reader.memory.node.swap_total,
-        node_swap_free_before=free_before,
-        node_swap_free_after=reader.node_files.swap_free(),
-    )
+        pod_path = parent(path) if cgroup.kind == "container" else path
+        pod = now = Reading()
+        peak = None
+        if cgroup.pod_uid and pod_path == census.members.pod_paths.get(cgroup.pod_uid):
+            (now,) = self._files.totals([pod_path])
+            peak = self._files.swap_peak(pod_path)
+            pod = self._pod_before(pod_path, now, measured)
+
+        swap = siblings_swap = free_before = None
+        if moment is not None:
+            swap = _last_swap(recorder, path, moment)
+            free_before = min(recorder.node_swap_free(moment - _LAST_SECONDS), default=None)
+            others = [m.path for m in census.members.containers if m.pod.uid == cgroup.pod_uid]
+            if cgroup.kind == "container" or not others:
+                siblings_swap = sum(
+                    _last_swap(recorder, p, moment) or 0 for p in others if p != path
+                )
+        was_refused = (now.swap_max_events or 0) > (pod.swap_max_events or 0)
+        return Scene(
+            domain=domain,
+            reading=reading,
+            pod_limit=pod.limit,
+            swap=swap,
+            siblings_swap=siblings_swap,
+            pod_swap_peak=peak,
+            entitlement_refused=was_refused and siblings_swap == 0,
+            node_swap_total=measured.memory.node.swap_total,
+            node_swap_free_before=free_before,
+            node_swap_free_after=self._node_files.swap_free(),
+        )
+
+    def _pod_before(self, path: str, now: Reading, measured: Measured) -> Reading:
+        """The pod's newest earlier reading, so that a kill is judged from the one before it."""
+        readings = measured.readings
+        fresh = {p: pair for p, pair in self._at_last_kill.items() if pair[0] is readings.get(p)}
+        before = fresh[path][1] if path in fresh else readings.get(path, now)
+        self._at_last_kill = fresh | ({path: (readings[path], now)} if path in readings else {})
+        return before
 
 
 def _last_swap(recorder: Recorder, path: str, moment: float) -> int | None:

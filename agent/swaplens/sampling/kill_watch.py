@@ -4,21 +4,20 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
-from swaplens.host.interface import Changes
-from swaplens.kernel.cgroup_tree import MOUNT
-from swaplens.kernel.cgroups import files
-from swaplens.kernel.log import KernelLog
+from swaplens.kernel.cgroup_events import CgroupEvents
+from swaplens.kernel.log import LogNews
+from swaplens.kernel.node import NodeFiles
+from swaplens.model.identity.census import Census
 from swaplens.model.identity.layout import is_within, parent
 from swaplens.model.oom.reconciler import Ended
 from swaplens.model.oom.report import Report
-from swaplens.model.readings import Events, Moment
-from swaplens.sampling.node_reader import NodeReader, Occasion
+from swaplens.model.readings import Events
 
 LOOK_SECONDS = 0.2
-_EVENTS = "memory.events"
 
 
 class Evidence(NamedTuple):
@@ -28,17 +27,28 @@ class Evidence(NamedTuple):
     has_backlog: bool  # The reports may be old.
 
 
-class KillWatch:
+class KillSigns(Struct, frozen=True):
+    evidence: Evidence | None = None  # Only in a step in which something may have happened.
+    is_settled: bool = True  # Else another step is needed soon.
+    events: Mapping[str, Events] = {}  # Each cgroup's counters as last read.
+
+
+class KillWatch(Collector[KillSigns]):
     def __init__(
-        self, reader: NodeReader, kernel_log: bool, on_message: Callable[[str], None] | None = None
+        self,
+        health: Health,
+        counters: CgroupEvents,
+        node_files: NodeFiles,
+        *,
+        is_counting: Callable[[Records], bool],
     ) -> None:
-        self.log_health = Health("kernel_log")
-        self._reader = reader
-        self._log = None
-        if kernel_log:
-            self._log = KernelLog(
-                reader.host, self.log_health, reader.node_files.boot_time, on_message
-            )
+        """`is_counting` says whether the last evidence left a kill half seen."""
+        super().__init__(health)
+        self._counters = counters
+        self._node_files = node_files
+        self._is_counting = is_counting
+        self._census = Census()
+        self._was_cut_short = False
         self._reports: dict[int, Report] = {}
         self._reports_are_due = self._has_backlog = False
         self._wants_look = True
@@ -49,37 +59,39 @@ class KillWatch:
         self._ended: list[Ended] = []
 
     @property
-    def is_settled(self) -> bool:
+    def _is_settled(self) -> bool:
         return not (self._wants_look or self._reports)
 
-    @property
-    def has_log(self) -> bool:
-        return self.log_health.status is not None and self.log_health.status.up
-
-    def read_log(self, now: Moment) -> None:
-        """Call this before the cgroups are listed, so that they are no older than the log."""
-        was_up = self.has_log
-        for report in self._log.read(now.wall) if self._log else ():
+    def collect(self, step: Step, records: Records) -> KillSigns:
+        news, census = records.of(LogNews), records.of(Census)
+        self._census = census
+        for report in news.reports:
             self._reports[report.sequence] = report
-            self._has_backlog |= not was_up
-
-    def look(
-        self, now: Moment, changes: Changes, occasion: Occasion, is_waiting: bool
-    ) -> Evidence | None:
-        """The evidence, if anything may have happened. `is_waiting` asks for a second look."""
-        if occasion.has_new_members or changes.lost:
+            self._has_backlog |= news.may_be_old
+        for path in census.replaced:
+            self._counters.forget(path)
+        if census.has_changed or census.lost_notifications or self._was_cut_short:
             self._ended = self._find_ended()
-            self._unarmed = self._reader.layout.cgroups.keys() - {""}
+            self._unarmed = census.layout.cgroups.keys() - {""}
             self._arm(list(self._unarmed))
-            self._wants_look = True
-        self._wants_look |= self._counters_moved(changes, occasion)
-        has_news = is_waiting or not self.is_settled
-        if not (has_news or occasion.is_full) or now.steady - self._last_look < LOOK_SECONDS / 2:
+            self._wants_look, self._was_cut_short = True, False
+        self._wants_look |= self._counters_moved(step, news.is_readable)
+        evidence = self._look(step, self._is_counting(records))
+        return KillSigns(evidence, self._is_settled, self._counters.events)
+
+    def after_error(self, last: KillSigns) -> KillSigns:
+        self._was_cut_short = True
+        return KillSigns()
+
+    def _look(self, step: Step, is_waiting: bool) -> Evidence | None:
+        now = step.now.steady
+        has_news = is_waiting or not self._is_settled
+        if not (has_news or step.is_full) or now - self._last_look < LOOK_SECONDS / 2:
             return None
         if has_news:
-            self._node_kills = self._reader.node_files.oom_kills()
-            self._reader.cgroup_files.read_events(list(self._reader.layout.cgroups))
-        self._wants_look, self._last_look = False, now.steady
+            self._node_kills = self._node_files.oom_kills()
+            self._counters.read_events(list(self._census.layout.cgroups))
+        self._wants_look, self._last_look = False, now
 
         # A report waits for one look, by when the kernel has logged the rest of its group.
         reports, has_backlog = [], self._has_backlog
@@ -89,35 +101,32 @@ class KillWatch:
         self._reports_are_due = bool(self._reports)
         return Evidence(reports, self._events(), self._ended, has_backlog)
 
-    def _counters_moved(self, changes: Changes, occasion: Occasion) -> bool:
-        reader = self._reader
-        written = (file.removeprefix(MOUNT).removesuffix(f"/{_EVENTS}") for file in changes.files)
-        paths = [path for path in written if path in reader.layout.cgroups]
+    def _counters_moved(self, step: Step, has_log: bool) -> bool:
+        written = map(self._counters.cgroup_of, self._census.written)
+        paths = [path for path in written if path in self._census.layout.cgroups]
         self._unarmed.update(paths)
-        if occasion.is_full or (occasion.is_tick and not self._can_arm):
+        if step.is_full or (step.is_tick and not self._can_arm):
             paths = list(self._unarmed)
             self._arm(paths)
         elif tops := [path for path in paths if not parent(path)]:
             self._arm(tops)  # These see all below them, so the rest can wait for a full pass.
-        if paths and reader.cgroup_files.read_events(paths):
+        if paths and self._counters.read_events(paths):
             return True
         # The node's counter is the last resort, for a kill that neither log nor cgroup signals.
-        is_due = occasion.is_full or (occasion.is_tick and not self.has_log)
-        return is_due and reader.node_files.oom_kills() != self._node_kills
+        is_due = step.is_full or (step.is_tick and not has_log)
+        return is_due and self._node_files.oom_kills() != self._node_kills
 
     def _arm(self, paths: list[str]) -> None:
-        results = map(self._reader.host.arm, files(paths, _EVENTS))
-        armed = [path for path, is_armed in zip(paths, results, strict=True) if is_armed]
+        armed = self._counters.arm(paths)
         if len(paths) == len(self._unarmed):
             self._can_arm = len(armed) == len(paths)
         self._unarmed.difference_update(armed)
 
     def _events(self) -> dict[str, Events]:
-        reader = self._reader
-        read = reader.cgroup_files.events
+        read = self._counters.events
         # The true root has no memory.events. A node in a container has, and shares /proc/vmstat.
         events = {} if self._node_kills is None else {"": Events(self._node_kills)}
-        events |= {path: read[path] for path in reader.layout.cgroups if path in read}
+        events |= {path: read[path] for path in self._census.layout.cgroups if path in read}
         for path, each in read.items():
             if each.oom_kill and each.oom_group_kill is None and path in events:
                 events[path] = structs.replace(each, kills_as_group=self._kills_as_group(path))
@@ -125,26 +134,27 @@ class KillWatch:
 
     def _kills_as_group(self, path: str) -> bool | None:
         """A cgroup's own setting, or for one that holds containers, False if none has it."""
-        reader = self._reader
-        read = reader.cgroup_files.kills_as_group
-        kind = reader.layout.locate(path).kind
+        read = self._counters.kills_as_group
+        kind = self._census.layout.locate(path).kind
         if kind in ("container", "unit"):
             return read(path)
-        leaves = [member.path for member in reader.members.containers]
+        leaves = [member.path for member in self._census.members.containers]
         if kind == "group":
-            leaves = [unit.path for unit in reader.members.units if is_within(unit.path, path)]
+            leaves = [
+                unit.path for unit in self._census.members.units if is_within(unit.path, path)
+            ]
         return None if not leaves or any(map(read, leaves)) else False
 
     def _on_this_node(self, report: Report) -> Report | None:
         """The report in this node's own paths. A node in a container sees its host's whole log."""
-        reader, layout = self._reader, self._reader.layout
-        is_nested = "" in reader.cgroup_files.events
+        census, layout = self._census, self._census.layout
+        is_nested = "" in self._counters.events
         if report.path is None:
             return None if is_nested else report
         path = layout.without_prefix(report.path)
         victim = layout.locate(path)
         is_known = (
-            victim.pod_uid in reader.members.pod_paths or victim.pod_uid in reader.roster.uids
+            victim.pod_uid in census.members.pod_paths or victim.pod_uid in census.roster.uids
         )
         if (is_nested or path != report.path) and not is_known:
             return None
@@ -156,10 +166,10 @@ class KillWatch:
         )
 
     def _find_ended(self) -> list[Ended]:
-        place = self._reader.layout.container_path
+        place = self._census.layout.container_path
         ended = [
             Ended(end.container_id, place(pod.uid, pod.qos, end.container_id), end.time)
-            for pod in self._reader.roster.shown.values()
+            for pod in self._census.roster.shown.values()
             for spec in pod.containers
             for end in spec.terminations
             if end.reason == "OOMKilled" and end.container_id

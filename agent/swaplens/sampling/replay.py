@@ -1,52 +1,77 @@
 """Runs the sampler over a capture archive, on the archive's clock."""
 
-from collections.abc import Iterator
-from itertools import chain
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile
 from pathlib import Path
 
+import msgspec
+
+from swaplens.collector import Published, Step
 from swaplens.errors import SwaplensError
 from swaplens.host.archive import read_archive
 from swaplens.host.capture import ReplayedHost
+from swaplens.model.oom.incident import Incident
 from swaplens.model.readings import Moment
+from swaplens.sampling.collectors import Inputs
 from swaplens.sampling.kill_watch import LOOK_SECONDS
-from swaplens.sampling.sampler import Inputs, Published, Sampler, Step
+from swaplens.sampling.sampler import TICK_SECONDS, Sampler
 
 _LAST_LOOKS = 4
+_WORTH_A_CHART = 30  # Samples.
+_LONGEST_PAUSE = 3.0  # The captured node may have stood still, or set its clock.
 
 
 class Replay:
     def __init__(self, path: Path) -> None:
-        self._path = path
         self.manifest, frames = read_archive(path)
         if (first := next(frames, None)) is None:
             raise SwaplensError(f"the capture {path} holds no frame")
         self._frames = frames
         self._first = first
-        self._host = ReplayedHost(self.manifest.page_size)
-        self._host.show(first)
-        pods = self._host if self.manifest.has_pods else None
-        self.sampler = Sampler(
-            Inputs(
-                self._host,
-                pods,
-                self.manifest.node_name,
-                self.manifest.has_kernel_log,
-                gpu=self._host,
-            )
-        )
+        self.host = ReplayedHost(self.manifest.page_size)
+        self.host.show(first)
+        name, has_log = self.manifest.node_name, self.manifest.has_kernel_log
+        self._sampler = Sampler(Inputs(self.host, node_name=name, kernel_log=has_log))
+
+    def end(self) -> Published:
+        return deque(self.run(), maxlen=1)[0]
 
     def run(self) -> Iterator[Published]:
-        try:
-            yield from self.sampler.run(self._steps())
-        except (ValueError, OverflowError) as error:
-            raise SwaplensError(f"the capture {self._path} is malformed: {error}") from error
+        return self._sampler.run(self._steps())
 
     def _steps(self) -> Iterator[Step]:
         for frame in chain([self._first], self._frames):
             if frame is not self._first:
-                self._host.show(frame)
+                self.host.show(frame)
             yield Step(Moment(frame.time, frame.steady), frame.is_tick)
         for look in range(1, _LAST_LOOKS + 1):  # The capture may end in the middle of a kill.
-            if not self.sampler.is_settled:
+            if not self._sampler.is_settled:
                 later = look * LOOK_SECONDS
                 yield Step(Moment(frame.time + later, frame.steady + later), False)
+
+
+def in_real_time(replayed: Iterable[Published]) -> Iterator[Published]:
+    """Play at the speed at which the capture was made."""
+    due, last = time.monotonic(), None
+    for published in replayed:
+        now = published.snapshot.time
+        due += 0 if last is None else min(max(now - last, 0), _LONGEST_PAUSE)
+        last, due = now, max(due, time.monotonic() - TICK_SECONDS)
+        time.sleep(max(due - time.monotonic(), 0))
+        yield published._replace(at=time.monotonic())
+
+
+def from_first_kill(path: Path) -> Iterator[Published]:
+    """Skip to where there are rates and a kill with a history. With none, skip nothing."""
+    rest = dropwhile(_is_early, Replay(path).run())
+    first = next(rest, None)
+    return Replay(path).run() if first is None else chain([first], rest)
+
+
+def _is_early(published: Published) -> bool:
+    if published.snapshot.memory.node.thrash is None or not published.incidents:
+        return True
+    history = msgspec.json.decode(published.incidents[-1], type=Incident).history
+    return history is None or len(history.seconds) < _WORTH_A_CHART

@@ -1,42 +1,62 @@
-"""The loop: read, derive, and publish one immutable snapshot."""
+"""The loop: run every collector, time it, contain its errors, and publish the result."""
 
+import math
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-from swaplens.gpu.nvml import GpuSource
-from swaplens.gpu.tracker import GpuTracker
-from swaplens.host.interface import Host
-from swaplens.kube.pods import PodSource
-from swaplens.model.identity.pods import Pod
+from swaplens.collector import Collector, Published, Records, Step
+from swaplens.errors import MalformedCaptureError
+from swaplens.gpu.tracker import GpuRecord
+from swaplens.health import Vitals
+from swaplens.model.identity.census import Census
+from swaplens.model.oom.state import Saved, Update
 from swaplens.model.readings import Moment
-from swaplens.model.snapshot import Snapshot
-from swaplens.sampling.kill_tracker import KillTracker, Saved, Update
-from swaplens.sampling.kill_watch import LOOK_SECONDS, KillWatch
-from swaplens.sampling.node_reader import NodeReader, Occasion
+from swaplens.model.snapshot import Memory, NodeMemory, Snapshot
+from swaplens.sampling.collectors import Inputs, collectors
+from swaplens.sampling.kill_tracker import KillRecord
+from swaplens.sampling.kill_watch import LOOK_SECONDS, KillSigns
+from swaplens.sampling.memory import Measured
 
 TICK_SECONDS = 1.0
-_MOST_FIRST_LOOKS = 4  # A storm never settles.
+FULL_SECONDS = 9.5  # Just under 10 s, so that jitter cannot delay the pass by a tick.
+_MOST_FIRST_STEPS = 4  # Publish after four steps even if kills keep arriving.
 
 
-class Inputs(NamedTuple):
-    host: Host
-    pods: PodSource | None = None
-    node_name: str | None = None
-    kernel_log: bool = True
-    pod_logs: bool = True
-    gpu: GpuSource | None = None
+class _Guarded:
+    """Runs one collector. Any error of its becomes `swaplens_source_up` 0."""
+
+    def __init__(self, collector: Collector[Any], vitals: Vitals) -> None:
+        self.collector = collector
+        self.record: Any = None
+        self._durations = vitals.durations
+        self._has_crashed = False
+
+    def run(self, step: Step, records: Records) -> None:
+        collector, started = self.collector, time.perf_counter()
+        try:
+            step = step._replace(is_full=True) if self._has_crashed else step
+            self.record = collector.collect(step, records)
+            if self._has_crashed:
+                self._has_crashed = False
+                collector.health.recovered(collector)
+        except MalformedCaptureError:
+            raise
+        except Exception as error:
+            self._has_crashed = True
+            collector.health.crashed(collector, _described(error))
+            self.record = None if self.record is None else collector.after_error(self.record)
+        if self.record is not None:
+            records[type(self.record)] = self.record
+        if collector.health.status:  # A source that is off has no series.
+            self._durations.labels(collector.health.name).inc(time.perf_counter() - started)
 
 
-class Step(NamedTuple):
-    now: Moment
-    is_tick: bool  # Else a wake-up between ticks, for a new cgroup or a kill.
-
-
-class Published(NamedTuple):
-    snapshot: Snapshot
-    incidents: tuple[bytes, ...]  # JSON, oldest first.
-    at: float  # On this process's monotonic clock.
+def _described(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {error}"
 
 
 class Sampler:
@@ -45,66 +65,67 @@ class Sampler:
         inputs: Inputs,
         saved: Saved | None = None,
         on_update: Callable[[Update], None] = lambda update: None,
+        vitals: Vitals | None = None,
     ) -> None:
-        self.inputs = inputs
-        self.reader = NodeReader(inputs.host, inputs.pods, inputs.pod_logs)
-        self.gpu = GpuTracker(self.reader, inputs.gpu)
-        self._watch = KillWatch(self.reader, inputs.kernel_log, self.gpu.note_log)
-        self._tracker = KillTracker(self.reader, inputs.node_name, saved, self.gpu.before)
+        self._vitals = vitals or Vitals()
+        self._guarded = [_Guarded(c, self._vitals) for c in collectors(inputs, self._vitals, saved)]
+        self._records = Records()
         self._on_update = on_update
-        self._has_new_names = False
-        self._pods: tuple[Pod, ...] = ()
+        self._next_full = -math.inf
 
     @property
     def is_settled(self) -> bool:
         """False while a kill may be half seen, and another step is needed soon."""
-        return self._watch.is_settled and not self._tracker.is_waiting
+        records = self._records
+        return records.of(KillSigns).is_settled and not records.of(KillRecord).is_counting
 
     def step(self, step: Step) -> Published:
-        now, is_tick = step
-        reader, tracker = self.reader, self._tracker
-        self._watch.read_log(now)
-        changes = self.inputs.host.changes()
-        has_new_members = reader.refresh_members(now, changes, tracker.killed_pods)
-        if has_new_members:
-            self._pods, self._has_new_names = tuple(reader.roster.shown.values()), True
-        occasion = Occasion(is_tick, is_tick and reader.is_full_pass_due(now), has_new_members)
-        evidence = self._watch.look(now, changes, occasion, tracker.is_waiting)
-        reader.read(now, occasion)
-        self.gpu.update(now, has_new_members=has_new_members, has_log=self._watch.has_log)
-        if evidence:
-            if update := tracker.add(now, evidence, self._has_new_names):
-                self._on_update(update)
-            self._has_new_names = False
-
-        pod_health = self.inputs.pods.health if self.inputs.pods else None
-        healths = (
-            reader.cgroup_health,
-            reader.node_health,
-            pod_health,
-            self._watch.log_health,
-            self.gpu.health,
+        if step.is_tick and step.now.steady >= self._next_full:
+            self._next_full = step.now.steady + FULL_SECONDS
+            step = step._replace(is_full=True)
+        self._records = records = Records(self._records)
+        for guarded in self._guarded:
+            guarded.run(step, records)
+        kills = records.of(KillRecord)
+        if kills.update:
+            self._on_update(kills.update)
+        return Published(
+            snapshot=self._snapshot(step.now, records),
+            incidents=kills.incidents,
+            at=time.monotonic(),
+            records=records,
+            metrics=[
+                (each.collector.metrics, each.record)
+                for each in self._guarded
+                if each.collector.metrics and each.record is not None
+            ],
+            vitals=self._vitals,
         )
-        snapshot = Snapshot(
-            time=now.wall,
-            pods=self._pods,
-            memory=reader.memory,
-            usage=reader.usage,
-            swap=reader.swap,
-            kills=tracker.kills,
-            gpus=self.gpu.gpus,
-            sources=tuple(health.status for health in healths if health and health.status),
-        )
-        return Published(snapshot, tracker.incidents, time.monotonic())
 
     def run(self, steps: Iterator[Step]) -> Iterator[Published]:
         """Publish after each step, from the first in which earlier kills are all counted."""
         has_begun = False
         for count, step in enumerate(steps, 1):
             published = self.step(step)
-            has_begun = has_begun or self.is_settled or count >= _MOST_FIRST_LOOKS
+            has_begun = has_begun or self.is_settled or count >= _MOST_FIRST_STEPS
             if has_begun:
                 yield published
+
+    def _snapshot(self, now: Moment, records: Records) -> Snapshot:
+        measured = records.of(Measured)
+        memory = measured.memory
+        if memory.node.total is None:  # The node's figures outlive an error in the cgroups'.
+            memory = memory if memory.containers else Memory(records.of(NodeMemory))
+        return Snapshot(
+            time=now.wall,
+            pods=records.of(Census).pods,
+            memory=memory,
+            usage=measured.usage,
+            swap=measured.swap,
+            kills=records.of(KillRecord).kills,
+            gpus=records.of(GpuRecord).gpus,
+            sources=self._vitals.source.statuses(),
+        )
 
 
 def live_steps(wait: Callable[[float], None], is_settled: Callable[[], bool]) -> Iterator[Step]:

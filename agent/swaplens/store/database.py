@@ -10,7 +10,7 @@ import msgspec
 
 from swaplens.health import Health
 from swaplens.model.oom.incident import Incident
-from swaplens.sampling.kill_tracker import MAX_INCIDENTS, KillState, Saved, Update
+from swaplens.model.oom.state import MAX_INCIDENTS, KillState, Saved, Update
 
 FORMAT = 1
 FILE_NAME = "incidents.sqlite3"
@@ -38,8 +38,8 @@ class IncidentStore:
     What cannot be written is kept, and tried again.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.health = Health("store")
+    def __init__(self, health: Health, folder: Path) -> None:
+        self.health = health
         self._path = folder / FILE_NAME
         self._changed = threading.Condition()
         self._incidents: dict[str, bytes] = {}
@@ -77,7 +77,7 @@ class IncidentStore:
             self._changed.wait_for(lambda: not (self._state or self._is_writing), seconds)
 
     def run(self) -> None:
-        is_working = self.health.status is not None and self.health.status.up
+        is_working = self.health.is_up
         while True:
             if is_working:
                 with self._changed:

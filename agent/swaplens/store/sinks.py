@@ -11,8 +11,7 @@ import msgspec
 
 from swaplens.kube.events import EventWriter
 from swaplens.model.oom.incident import Incident
-from swaplens.model.snapshot import Status
-from swaplens.sampling.kill_tracker import MAX_INCIDENTS, Update
+from swaplens.model.oom.state import MAX_INCIDENTS, Update
 from swaplens.store.database import IncidentStore
 
 _STORE_PATIENCE = 0.1  # With a healthy disk, an incident is stored before it is served.
@@ -32,10 +31,6 @@ class Sinks:
         for work in (self._log, store and store.run, events and events.run):
             if work:
                 threading.Thread(target=work, daemon=True).start()
-
-    def statuses(self) -> tuple[Status, ...]:
-        healths = (sink.health for sink in (self._store, self._events) if sink)
-        return tuple(health.status for health in healths if health.status)
 
     def send(self, update: Update) -> None:
         for incident in update.news:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from swaplens.api.schema.top import Concern, Top, TopRow, share
 from swaplens.model.entitlement import NoSwapReason
 from swaplens.model.oom.incident import Limit, from_limit
-from swaplens.model.top import Concern, Row, Top, share
 from swaplens.text import duration
 from swaplens.views.names import fitted
 from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Column, Page, bar, short_size, table
@@ -59,7 +59,7 @@ def container_lines(top: Top, page: Page, shown: slice = slice(None)) -> list[Te
     return table([Column("CONTAINER", names), *columns], gap)
 
 
-def _names(top: Top, rows: Sequence[Row], room: int | None) -> list[Text]:
+def _names(top: Top, rows: Sequence[TopRow], room: int | None) -> list[Text]:
     """Where room is short, a namespace or container that tells no rows apart goes first."""
     namespaces = {row.namespace for row in top.containers}
     siblings = Counter((row.namespace, row.pod) for row in top.containers)
@@ -75,11 +75,11 @@ def _names(top: Top, rows: Sequence[Row], room: int | None) -> list[Text]:
     return names
 
 
-def _style(row: Row, concern: Concern, otherwise: str = "") -> str:
+def _style(row: TopRow, concern: Concern, otherwise: str = "") -> str:
     return _CONCERNS[concern][1] if concern in row.concerns else otherwise
 
 
-def _ram(row: Row, width: int) -> Text:
+def _ram(row: TopRow, width: int) -> Text:
     usage, limit = row.memory_usage_bytes, from_limit(row.memory_limit_bytes)
     if not row.running:
         return Text("stopped", FAINT)
@@ -90,7 +90,7 @@ def _ram(row: Row, width: int) -> Text:
     return bar(held, width, _style(row, "near_limit", GOOD), ratio).append(_percent(ratio))
 
 
-def _swap(row: Row, width: int) -> Text:
+def _swap(row: TopRow, width: int) -> Text:
     if not row.running:
         return Text()
     if row.swap_limit_bytes == 0:
@@ -124,29 +124,29 @@ def _amount(count: int | None) -> Text:
     return Text("-", FAINT) if count is None else Text(short_size(count))
 
 
-def _thrash(row: Row) -> Text:
+def _thrash(row: TopRow) -> Text:
     if (rate := row.thrash_bytes_per_second) is None or rate < 1:
         return Text("-" if rate is None else "0", FAINT)
     return Text(f"{short_size(rate)}/s", _style(row, "thrashing"))
 
 
-def _stall(row: Row) -> Text:
+def _stall(row: TopRow) -> Text:
     if (ratio := row.stall_ratio) is None or ratio < 0.005:
         return Text("-" if ratio is None else "0", FAINT)
     return Text(f"{min(ratio, 1):.0%}", _style(row, "thrashing", _style(row, "stalled")))
 
 
-def _kill_in(row: Row) -> Text:
+def _kill_in(row: TopRow) -> Text:
     if row.seconds_to_kill is None or row.seconds_to_kill > _LONGEST_FORECAST:
         return Text("-", FAINT)
     return Text(duration(row.seconds_to_kill), _style(row, "kill_soon"))
 
 
-def _kills(row: Row) -> Text:
+def _kills(row: TopRow) -> Text:
     return Text(str(row.oom_kills), _style(row, "killed", WARY if row.oom_kills else FAINT))
 
 
-def _note(row: Row, now: float) -> Text:
+def _note(row: TopRow, now: float) -> Text:
     if row.last_kill and row.concerns[:1] in ((), ("killed",)):
         age = duration(max(now - row.last_kill.time, 0))
         return Text(f"killed {age} ago", _style(row, "killed", FAINT))

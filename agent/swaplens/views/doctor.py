@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from swaplens.doctor.facts import Check, Verdict
-from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Page, counted, outside, paragraph
+from swaplens.text import counted
+from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Page, outside, paragraph
 
 _STYLES: dict[Verdict, str] = {"ok": GOOD, "skip": FAINT, "warn": WARY, "fail": BAD}
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from swaplens.api.schema.top import share
 from swaplens.model.oom.incident import History, Incident, Limit, Witness
 from swaplens.model.snapshot import Boundary, SwapVerdict
-from swaplens.model.top import share
 from swaplens.text import duration, size, timestamp
 from swaplens.views.chart import SECONDS, chart_lines
 from swaplens.views.terminal import FAINT, Page, outside, paragraph

@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 
 from rich.control import Control
 
+from swaplens.api.schema.top import Top
 from swaplens.errors import SwaplensError
-from swaplens.model.top import Top
 from swaplens.views.terminal import Terminal
 from swaplens.views.top import TopView
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from swaplens.model.snapshot import Gpu
-from swaplens.model.top import STALL_RATIO, THRASH_BYTES_PER_SECOND, Top, Unit, share
-from swaplens.text import size, timestamp
-from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Page, bar, counted, outside
+from swaplens.api.schema.top import Top, TopGpu, TopUnit, share
+from swaplens.model.thresholds import STALL_RATIO, THRASH_BYTES_PER_SECOND
+from swaplens.text import counted, size, timestamp
+from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Page, bar, outside
 
 _MOST_UNITS = 3
 _MOST_GPUS = 8
@@ -74,7 +74,7 @@ def _gpus(top: Top, width: int) -> Iterator[Text]:
         yield Text(f"     and {left_out} with less VRAM in use", FAINT)
 
 
-def _gpu(gpu: Gpu, width: int) -> Text:
+def _gpu(gpu: TopGpu, width: int) -> Text:
     # vLLM takes all the VRAM it may, so a full GPU is no alarm.
     line = _gauge("MIG" if gpu.parent_uuid else "GPU", gpu.used, gpu.total, width, full=1)
     line.append(
@@ -98,7 +98,7 @@ def _troubles(top: Top) -> Iterator[Text]:
         )
 
 
-def _unit(unit: Unit) -> str:
+def _unit(unit: TopUnit) -> str:
     facts = [counted(unit.oom_kills, "kill")] if unit.oom_kills else []
     facts += [f"{size(unit.swap_usage_bytes)} in swap"] if unit.swap_usage_bytes else []
     return f"{unit.unit.removesuffix('.service')} {' and '.join(facts)}"

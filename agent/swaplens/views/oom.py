@@ -6,9 +6,10 @@ from rich.text import Text
 
 from swaplens.model.oom.incident import Incident
 from swaplens.model.oom.selection import latest
+from swaplens.text import counted
 from swaplens.views.incident import incident_lines
 from swaplens.views.kills import list_lines
-from swaplens.views.terminal import FAINT, Page, counted, outside, paragraph
+from swaplens.views.terminal import FAINT, Page, outside, paragraph
 
 _MOST_OTHERS = 5
 

@@ -93,10 +93,6 @@ def short_size(count: float) -> str:
     return size(round(count)).replace(" ", "").removesuffix("iB")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def bar(share: float, width: int, style: str, faint_share: float = 0) -> Text:
     """Full only when nothing is left to speak of. What lies up to `faint_share` is shaded."""
 

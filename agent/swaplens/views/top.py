@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from swaplens.model.top import ORDERS, Top, arranged
+from swaplens.api.schema.top import Top
+from swaplens.api.top import ORDERS, arranged
+from swaplens.text import counted
 from swaplens.views.containers import container_lines
 from swaplens.views.node import node_lines
-from swaplens.views.terminal import BAD, FAINT, Page, counted, outside
+from swaplens.views.terminal import BAD, FAINT, Page, outside
 
 _LEAST_ROWS = 3
 

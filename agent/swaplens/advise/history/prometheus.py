@@ -16,7 +16,7 @@ TIMEOUT = urllib3.Timeout(connect=5, read=130)  # Prometheus itself gives up aft
 LARGEST_ANSWER = 256 << 20
 
 
-class Access(msgspec.Struct, frozen=True):
+class Credentials(msgspec.Struct, frozen=True):
     bearer_token: str | None = None
     tenant: str | None = None
     tenant_header: str = "X-Scope-OrgID"
@@ -25,7 +25,7 @@ class Access(msgspec.Struct, frozen=True):
     key_file: Path | None = None
 
 
-class Sample(NamedTuple):
+class QueryRow(NamedTuple):
     labels: dict[str, str]
     value: float
 
@@ -46,7 +46,7 @@ class _Answer(msgspec.Struct):
 
 
 class Prometheus:
-    def __init__(self, address: str, access: Access) -> None:
+    def __init__(self, address: str, access: Credentials) -> None:
         try:
             url = urllib3.util.parse_url(address)
         except urllib3.exceptions.LocationParseError:
@@ -70,7 +70,7 @@ class Prometheus:
             retries=False,
         )
 
-    def query(self, promql: str, time: float) -> list[Sample]:
+    def query(self, promql: str, time: float) -> list[QueryRow]:
         # Thanos would otherwise answer from the stores that happen to be up.
         fields = {"query": promql, "time": str(time), "partial_response": "false"}
         try:
@@ -96,7 +96,7 @@ class Prometheus:
         for warning in answer.warnings:
             if not warning.startswith("PromQL "):  # Those are about the query, not the data.
                 raise SwaplensError(f"{self.url} gave only part of the history: {warning}")
-        return [Sample(row.metric, float(row.value[1])) for row in answer.data.result]
+        return [QueryRow(row.metric, float(row.value[1])) for row in answer.data.result]
 
 
 def _explain(response: urllib3.BaseHTTPResponse) -> str:
@@ -107,7 +107,7 @@ def _explain(response: urllib3.BaseHTTPResponse) -> str:
     return "not a query result; the URL is the part before /api/v1/query"
 
 
-def _tls(access: Access) -> ssl.SSLContext:
+def _tls(access: Credentials) -> ssl.SSLContext:
     path = access.ca_file
     try:
         context = ssl.create_default_context(cafile=path)

@@ -99,7 +99,7 @@ class Scope(Struct, frozen=True):
         return self.over_steps("max", f"{recent} unless on ({CONTAINER}) ({running})", step)
 
     def new_kills(self) -> str:
-        """Kills at each step. `increase` would miss a counter that first appears above 0."""
+        """KillsSeen at each step. `increase` would miss a counter that first appears above 0."""
         now = each_container(self.series("oom_kills_total"))
         step = self.fine_step
         before = f"last_over_time(({now})[1h:{step}s] offset {step}s)"

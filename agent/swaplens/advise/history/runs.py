@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import cast
 
-from swaplens.advise.history.prometheus import CONNECTIONS, Prometheus, Sample
+from swaplens.advise.history.prometheus import CONNECTIONS, Prometheus, QueryRow
 from swaplens.advise.history.promql import DEMAND, NODE, Scope, each_container
-from swaplens.advise.history.usage import PERCENTILE, Kills, Run, Vram, recency
+from swaplens.advise.history.usage import PERCENTILE, KillsSeen, Run, Vram, recency
 from swaplens.advise.spec import PAGE, Node, Resource, WorkloadKey
 from swaplens.errors import SwaplensError
 from swaplens.model.entitlement import Qos
 
 Key = tuple[str, str, str, str]  # Namespace, pod, container and revision.
-Rows = Future[list[Sample]]
+Rows = Future[list[QueryRow]]
 Columns = dict[str, dict[Key, float]]
 
 _BY_NODE = '"node|allocatable"'
@@ -80,7 +80,7 @@ class _Reader:
             ),
         }
 
-    def _runs(self, firsts: Iterable[Sample], lasts: Sequence[Sample]) -> dict[Key, Run]:
+    def _runs(self, firsts: Iterable[QueryRow], lasts: Sequence[QueryRow]) -> dict[Key, Run]:
         nodes, began = self._nodes(), dict[Key, float]()
         for labels, time in firsts:
             began[_key(labels)] = min(time, began.get(_key(labels), time))
@@ -182,10 +182,10 @@ def _add_usage(run: Run, row: Mapping[str, float]) -> None:
         run.vram = Vram(peak, total, max(0, int(free)), shared=row["vram_holders"] > 1)
 
 
-def _kills(row: Mapping[str, float]) -> Kills:
+def _kills(row: Mapping[str, float]) -> KillsSeen:
     if "count" not in row:
-        return Kills()
-    return Kills(
+        return KillsSeen()
+    return KillsSeen(
         count=int(row["count"]),
         ceiling=_bytes(row.get("ceiling")),
         by_node="by_node" in row and "by_limit" not in row,

@@ -19,7 +19,7 @@ from swaplens.model.entitlement import Qos
 PERCENTILE = 0.95
 
 
-class Kills(Struct, frozen=True):
+class KillsSeen(Struct, frozen=True):
     count: int = 0
     ceiling: int | None = None  # The highest limit plus entitlement that was not enough.
     by_node: bool = False  # Each came from a node out of memory, not from a limit.
@@ -52,7 +52,7 @@ class Run(Struct, kw_only=True):
     p95: int | None = None
     peak: int | None = None
     startup_peak: int | None = None
-    kills: Kills = Kills()
+    kills: KillsSeen = KillsSeen()
     vram: Vram | None = None
 
 
@@ -65,7 +65,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     p95: int | None = None
     peak: int | None = None
     startup_peak: int | None = None
-    kills: Kills = Kills()
+    kills: KillsSeen = KillsSeen()
     vram: Vram | None = None
 
 
@@ -122,7 +122,7 @@ def _usage(runs: Sequence[Run]) -> Usage:
         p95=_percentile(runs),
         peak=_highest(run.peak for run in runs),
         startup_peak=_highest(run.startup_peak for run in runs),
-        kills=Kills(
+        kills=KillsSeen(
             count=sum(kills.count for kills in killed),
             ceiling=_highest(kills.ceiling for kills in killed if not kills.by_node),
             by_node=bool(killed) and all(kills.by_node for kills in killed),

@@ -18,12 +18,12 @@ class Variable(Struct):
     value: Word = None
 
 
-class Mount(Struct, rename="camel"):
+class VolumeMount(Struct, rename="camel"):
     name: str
     mount_path: str
 
 
-class Container(Struct, rename="camel"):
+class ManifestContainer(Struct, rename="camel"):
     name: str
     image: str | None = None
     command: list[Word] | None = None
@@ -31,7 +31,7 @@ class Container(Struct, rename="camel"):
     env: list[Variable] | None = None
     resources: Resources | None = None
     restart_policy: str | None = None
-    volume_mounts: list[Mount] | None = None
+    volume_mounts: list[VolumeMount] | None = None
 
 
 class VolumeSource(Struct):
@@ -52,8 +52,8 @@ class Volume(Struct, rename="camel"):
 
 
 class PodSpec(Struct, rename="camel"):
-    containers: Annotated[list[Container], Meta(min_length=1)]
-    init_containers: list[Container] | None = None
+    containers: Annotated[list[ManifestContainer], Meta(min_length=1)]
+    init_containers: list[ManifestContainer] | None = None
     resources: Resources | None = None
     volumes: list[Volume] | None = None
     host_ipc: bool | None = field(default=None, name="hostIPC")

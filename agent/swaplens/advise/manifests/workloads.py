@@ -167,7 +167,7 @@ def _workload(key: WorkloadKey, spec: schema.PodSpec, at: str) -> Workload:
 
 
 def _container(
-    container: schema.Container, field: str, in_memory: set[str], host_ipc: bool, at: str
+    container: schema.ManifestContainer, field: str, in_memory: set[str], host_ipc: bool, at: str
 ) -> Container:
     resources, at = container.resources or schema.Resources(), f"{at}.resources"
     names = {*(resources.requests or ()), *(resources.limits or ())}

@@ -19,13 +19,14 @@ from swaplens.advise.spec import (
     quantity,
     whole_mebibytes,
 )
+from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import size
 
 Profile = Literal["balanced", "latency", "training"]
 
 LEAST_REQUEST = 16 * MIB
 USUAL_LIMIT_RATIO = 1.5  # The top of the band that starts at LEAST_LIMIT_RATIO.
-ALERT_RATIO = 0.5  # SwaplensSwapEntitlementHigh fires above this share of the entitlement.
+
 AFTER_KILL = 1.5
 CEILING_MARGIN = 1.05
 IN_RAM_MARGIN = 1.2
@@ -95,12 +96,14 @@ def _with_swap(workload: Workload, node: Node, request: int, peak: int, floor: _
     usual = whole_mebibytes(max(request * USUAL_LIMIT_RATIO, floor.bytes))
     floor = max(
         floor,
-        _Floor(peak - earned * ALERT_RATIO, "the peak less half of the entitlement"),
+        _Floor(peak - earned * HIGH_SWAP_RATIO, "the peak less half of the entitlement"),
         _Floor(peak * CEILING_MARGIN - earned, "the peak plus 5%, less any entitlement"),
     )
     instead = None
     if floor.bytes > usual and workload.qos == "Burstable" and not workload.critical:
-        needed = whole_mebibytes(max((peak - usual) / ALERT_RATIO, peak * CEILING_MARGIN - usual))
+        needed = whole_mebibytes(
+            max((peak - usual) / HIGH_SWAP_RATIO, peak * CEILING_MARGIN - usual)
+        )
         instead = Alternative(whole_mebibytes(needed / request * node.memory + 1), usual)
     return Advice(request, whole_mebibytes(floor.bytes), earned, peak, floor.reason, instead)
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from swaplens.advise.finding import Finding
-from swaplens.advise.history.usage import Kills, Usage
-from swaplens.advise.sizing.advice import ALERT_RATIO, Advice, Policy
+from swaplens.advise.history.usage import KillsSeen, Usage
+from swaplens.advise.sizing.advice import Advice, Policy
 from swaplens.advise.spec import Node
+from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import duration, size
 
 APPLY = "Apply the advised request and limit."
@@ -27,7 +28,7 @@ def check_usage(usage: Usage, limit: int | None, earned: int) -> Iterator[Findin
     if usage.p95 is not None and usage.p95 > limit:
         reason = f"Steady demand of {size(usage.p95)} is over the limit of {size(limit)}."
         yield Finding("demand_over_limit", "warning", reason, APPLY)
-    elif burst > earned * ALERT_RATIO and not usage.kills.count:
+    elif burst > earned * HIGH_SWAP_RATIO and not usage.kills.count:
         reason = (
             f"The peak is {size(burst)} over the limit, "
             f"which is more than half of the entitlement of {size(earned)}."
@@ -35,7 +36,7 @@ def check_usage(usage: Usage, limit: int | None, earned: int) -> Iterator[Findin
         yield Finding("burst_over_entitlement", "warning", reason, APPLY)
 
 
-def _killed(kills: Kills) -> Finding:
+def _killed(kills: KillsSeen) -> Finding:
     times = "once" if kills.count == 1 else f"{kills.count} times"
     cause = ""
     fix = "Plan for 50% more, as the advice does, and run advise again after the next burst."

@@ -13,7 +13,7 @@ class Packing(Struct, frozen=True):
     startup_peak: int | None = None
 
 
-class Ledger(Struct, frozen=True):
+class NodeLedger(Struct, frozen=True):
     node_bytes: int
     reserve_bytes: int
     replicas: int
@@ -33,12 +33,12 @@ class Ledger(Struct, frozen=True):
         return f"{steady}; {surge if self.surge_bytes else 'no surge'}: {verdict}."
 
 
-def ledger(workload: Workload, node: Node, packing: Packing) -> Ledger:
+def ledger(workload: Workload, node: Node, packing: Packing) -> NodeLedger:
     requests, limits = workload.totals()
     replica, limit = workload.pod_memory.request or requests, workload.pod_memory.limit or limits
     steady = packing.reserve + packing.replicas * replica
     surge = (packing.startup_peak or limit) if workload.surges else 0
-    return Ledger(
+    return NodeLedger(
         node_bytes=node.memory,
         reserve_bytes=packing.reserve,
         replicas=packing.replicas,
@@ -50,7 +50,7 @@ def ledger(workload: Workload, node: Node, packing: Packing) -> Ledger:
     )
 
 
-def check_ledger(entry: Ledger) -> list[Finding]:
+def check_ledger(entry: NodeLedger) -> list[Finding]:
     if entry.steady_bytes > entry.node_bytes:
         fix = "Run fewer replicas on a node, or use a larger one."
         return [Finding("node_overcommitted", "error", entry.sentence(), fix)]

@@ -42,6 +42,13 @@ class Members:
                 candidates.append((key, _recency(cgroup, spec), member))
         candidates.sort(key=lambda candidate: candidate[:2])
         self.containers = list({key: member for key, _, member in candidates}.values())
+        # Cgroups of which only the totals are read.
+        self.totals = [*self.pod_roots, *self.pod_paths.values(), *(c.path for c in self.strays)]
+        self.paths = {
+            *self.totals,
+            *(c.path for c in self.units),
+            *(m.path for m in self.containers),
+        }
 
 
 def _recency(cgroup: Cgroup, spec: ContainerSpec) -> tuple[bool, bool, int]:

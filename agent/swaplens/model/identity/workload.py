@@ -7,7 +7,7 @@ _CRON_RUN = re.compile(r"(.+)-(\d{8})", re.ASCII)
 _LATEST_CRON_START = 7 * 86400
 
 
-class Workload(NamedTuple):
+class WorkloadName(NamedTuple):
     kind: str
     name: str
 
@@ -20,19 +20,19 @@ def workload_of(
     template_hash: str = "",
     rollout_hash: str = "",
     created: float = 0.0,
-) -> Workload:
+) -> WorkloadName:
     """Follow the controlling owner one step up by its name, which needs no further API rights.
 
     The hashes are the labels `pod-template-hash` and `rollouts-pod-template-hash`.
     """
     if owner_kind in ("", "Node"):
-        return Workload("Pod", pod)
+        return WorkloadName("Pod", pod)
     if owner_kind == "ReplicaSet":
         for kind, suffix in (("Rollout", rollout_hash), ("Deployment", template_hash)):
             if suffix and owner_name.endswith(f"-{suffix}"):
-                return Workload(kind, owner_name.removesuffix(f"-{suffix}"))
+                return WorkloadName(kind, owner_name.removesuffix(f"-{suffix}"))
     # A CronJob names each Job after the minute it was due. That tells it from "backup-20270102".
     run = _CRON_RUN.fullmatch(owner_name) if owner_kind == "Job" else None
     if run and -60 <= created - int(run[2]) * 60 < _LATEST_CRON_START:
-        return Workload("CronJob", run[1])
-    return Workload(owner_kind, owner_name)
+        return WorkloadName("CronJob", run[1])
+    return WorkloadName(owner_kind, owner_name)

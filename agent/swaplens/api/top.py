@@ -2,100 +2,37 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, get_args
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from swaplens.model.entitlement import NoSwapReason
-from swaplens.model.oom.incident import Limit, from_limit, to_limit
+from swaplens.api.schema.top import (
+    FORMAT,
+    Concern,
+    Top,
+    TopGpu,
+    TopKill,
+    TopNode,
+    TopProblem,
+    TopRow,
+    TopUnit,
+    share,
+)
+from swaplens.model import thresholds
+from swaplens.model.oom.incident import to_limit
 from swaplens.model.snapshot import ContainerKey, Gpu, LastKill, Snapshot, Status
 
-FORMAT = 1
-
-# The gravest first. The thresholds follow the defaults of the alerts.
-Concern = Literal["killed", "thrashing", "kill_soon", "swap_high", "stalled", "near_limit"]
-RECENT_SECONDS = SOON_SECONDS = 600
-THRASH_BYTES_PER_SECOND, STALL_RATIO = 1 << 20, 0.05
-HIGH_SWAP_RATIO, HIGH_SWAP_BYTES = 0.5, 16 << 20
-NEAR_LIMIT_RATIO = 0.9
 _LEAST_FILL = 0.2  # Below this share of its room, fast growth is only a start-up.
 _GRAVITY = {concern: rank for rank, concern in enumerate(reversed(get_args(Concern)), 1)}
 
 
-class Row(Struct, frozen=True, gc=False):
-    """With no `container`, a pod: no container of it is measured, or a kill is tied to none."""
-
-    namespace: str
-    pod: str
-    container: str | None
-    running: bool = True
-    concerns: tuple[Concern, ...] = ()
-    memory_usage_bytes: int | None = None
-    memory_working_set_bytes: int | None = None
-    memory_limit_bytes: Limit = None
-    swap_usage_bytes: int | None = None
-    swap_limit_bytes: Limit = None
-    swap_disabled: NoSwapReason | None = None
-    thrash_bytes_per_second: float | None = None
-    stall_ratio: float | None = None
-    gpu_memory_bytes: int | None = None
-    headroom_bytes: int | None = None
-    seconds_to_kill: float | None = None  # If its demand goes on growing as in the last 30 s.
-    oom_kills: int = 0
-    last_kill: LastKill | None = None
-
-    @property
-    def working_set_ratio(self) -> float | None:
-        return share(self.memory_working_set_bytes, from_limit(self.memory_limit_bytes))
-
-    @property
-    def swap_ratio(self) -> float | None:
-        return share(self.swap_usage_bytes, from_limit(self.swap_limit_bytes))
-
-
-class Node(Struct, frozen=True):
-    name: str | None
-    memory_total_bytes: int | None
-    memory_available_bytes: int | None
-    swap_total_bytes: int | None
-    swap_free_bytes: int | None
-    swap_entitled_bytes: int | None
-    thrash_bytes_per_second: float | None
-    stall_ratio: float | None
-    oom_kills: int
-    unnamed_pods: int | None
-
-
-class Unit(Struct, frozen=True):
-    """A system service that holds swap or had a kill."""
-
-    unit: str
-    swap_usage_bytes: int | None
-    oom_kills: int
-
-
-class Top(Struct, frozen=True):
-    format: int
-    time: float
-    is_recording: bool
-    node: Node
-    gpus: tuple[Gpu, ...]
-    units: tuple[Unit, ...]
-    down: tuple[Status, ...]  # The sources and sinks that do not work.
-    containers: tuple[Row, ...]
-
-
-def share(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole and math.isfinite(whole) else None
-
-
-def _badness(row: Row) -> tuple[int, bool, float]:
+def _badness(row: TopRow) -> tuple[int, bool, float]:
     gravity = sum(1 << _GRAVITY[concern] for concern in row.concerns)
     return -gravity, not row.oom_kills, -max(row.swap_ratio or 0, row.working_set_ratio or 0)
 
 
-ORDERS: Mapping[str, Callable[[Row], Any]] = {
+ORDERS: Mapping[str, Callable[[TopRow], Any]] = {
     "worst": _badness,
     "ram": lambda row: -(row.memory_usage_bytes or 0),
     "swap": lambda row: -(row.swap_usage_bytes or 0),
@@ -114,9 +51,15 @@ def arranged(top: Top, order: str, namespace: str | None = None) -> Top:
     return structs.replace(top, containers=tuple(sorted(rows, key=ORDERS[order])))
 
 
-def top_of(snapshot: Snapshot, node_name: str | None, is_recording: bool = False) -> Top:
+def top_of(
+    snapshot: Snapshot,
+    node_name: str | None,
+    *,
+    is_capture: bool = False,
+    sinks: Sequence[Status] = (),
+) -> Top:
     memory, kills = snapshot.memory.node, snapshot.kills
-    node = Node(
+    node = TopNode(
         name=node_name,
         memory_total_bytes=memory.total,
         memory_available_bytes=memory.available,
@@ -132,24 +75,49 @@ def top_of(snapshot: Snapshot, node_name: str | None, is_recording: bool = False
     top = Top(
         format=FORMAT,
         time=snapshot.time,
-        is_recording=is_recording,
+        is_recording=is_capture,
         node=node,
-        gpus=snapshot.gpus.devices,
+        gpus=tuple(map(_gpu, snapshot.gpus.devices)),
         units=_units(snapshot),
-        down=tuple(status for status in (*snapshot.sources, *snapshot.sinks) if not status.up),
+        down=tuple(
+            TopProblem(s.name, s.up, s.last_success, s.errors, s.problem)
+            for s in (*snapshot.sources, *sinks)
+            if not s.up
+        ),
         containers=tuple(structs.replace(r, concerns=_concerns(r, snapshot.time)) for r in rows),
     )
     return arranged(top, "worst")
 
 
-def _running(snapshot: Snapshot) -> Iterator[Row]:
+def _gpu(gpu: Gpu) -> TopGpu:
+    return TopGpu(
+        uuid=gpu.uuid,
+        model=gpu.model,
+        driver=gpu.driver,
+        parent_uuid=gpu.parent_uuid,
+        used=gpu.used,
+        total=gpu.total,
+        reserved=gpu.reserved,
+        peak=gpu.peak,
+        unattributed=gpu.unattributed,
+        utilization=gpu.utilization,
+        xid_errors=gpu.xid_errors,
+        last_xid=gpu.last_xid,
+    )
+
+
+def _kill(last: LastKill | None) -> TopKill | None:
+    return TopKill(last.time, last.boundary, last.swap) if last else None
+
+
+def _running(snapshot: Snapshot) -> Iterator[TopRow]:
     kills = snapshot.kills
     vram: Counter[ContainerKey] = Counter()
     for (namespace, pod, container, _), held in snapshot.gpus.containers.items():
         vram[namespace, pod, container] += held
     measured = zip(snapshot.memory.containers, snapshot.usage, snapshot.swap, strict=True)
     for memory, usage, swap in measured:
-        yield Row(
+        yield TopRow(
             *memory.key,
             memory_usage_bytes=usage,
             memory_working_set_bytes=memory.working_set,
@@ -163,20 +131,20 @@ def _running(snapshot: Snapshot) -> Iterator[Row]:
             headroom_bytes=memory.headroom,
             seconds_to_kill=share(memory.headroom, max(memory.growth or 0, 0)),
             oom_kills=kills.containers.get(memory.key, 0),
-            last_kill=kills.last_by_container.get(memory.key),
+            last_kill=_kill(kills.last_by_container.get(memory.key)),
         )
 
 
-def _killed_and_stopped(snapshot: Snapshot) -> Iterator[Row]:
+def _killed_and_stopped(snapshot: Snapshot) -> Iterator[TopRow]:
     """A container in a crash loop has no cgroup for most of the time."""
     kills, running = snapshot.kills, {memory.key for memory in snapshot.memory.containers}
     for key, count in kills.containers.items():
         if count and key not in running:
-            last = kills.last_by_container.get(key)
-            yield Row(*key, running=False, oom_kills=count, last_kill=last)
+            last = _kill(kills.last_by_container.get(key))
+            yield TopRow(*key, running=False, oom_kills=count, last_kill=last)
 
 
-def _whole_pods(snapshot: Snapshot) -> Iterator[Row]:
+def _whole_pods(snapshot: Snapshot) -> Iterator[TopRow]:
     kills = snapshot.kills
     untied = Counter(kills.pods)
     for key, count in kills.containers.items():
@@ -185,8 +153,8 @@ def _whole_pods(snapshot: Snapshot) -> Iterator[Row]:
     with_rows |= {key[:2] for key, count in kills.containers.items() if count}
     running = {memory.key: memory for memory in snapshot.memory.pods}
     for pod in {*+untied, *kills.last_by_pod, *(running.keys() - with_rows)}:
-        last = kills.last_by_pod.get(pod)
-        row = Row(*pod, None, pod in running, oom_kills=max(untied[pod], 0), last_kill=last)
+        last = _kill(kills.last_by_pod.get(pod))
+        row = TopRow(*pod, None, pod in running, oom_kills=max(untied[pod], 0), last_kill=last)
         if memory := running.get(pod):
             row = structs.replace(
                 row,
@@ -197,26 +165,27 @@ def _whole_pods(snapshot: Snapshot) -> Iterator[Row]:
         yield row
 
 
-def _units(snapshot: Snapshot) -> tuple[Unit, ...]:
+def _units(snapshot: Snapshot) -> tuple[TopUnit, ...]:
     swap = {unit.key: unit.swap for unit in snapshot.memory.units if unit.key != ("other",)}
     kills = snapshot.kills.units
-    units = (Unit(*key, swap.get(key), kills.get(key, 0)) for key in {*swap, *kills})
+    units = (TopUnit(*key, swap.get(key), kills.get(key, 0)) for key in {*swap, *kills})
     notable = (unit for unit in units if unit.swap_usage_bytes or unit.oom_kills)
     return tuple(sorted(notable, key=lambda u: (-u.oom_kills, -(u.swap_usage_bytes or 0), u.unit)))
 
 
-def _concerns(row: Row, now: float) -> tuple[Concern, ...]:
-    is_stalled = (row.stall_ratio or 0) > STALL_RATIO
-    reads_back = (row.thrash_bytes_per_second or 0) > THRASH_BYTES_PER_SECOND
-    holds_much = (row.swap_usage_bytes or 0) > HIGH_SWAP_BYTES
-    is_soon = row.seconds_to_kill is not None and row.seconds_to_kill < SOON_SECONDS
+def _concerns(row: TopRow, now: float) -> tuple[Concern, ...]:
+    is_stalled = (row.stall_ratio or 0) > thresholds.STALL_RATIO
+    reads_back = (row.thrash_bytes_per_second or 0) > thresholds.THRASH_BYTES_PER_SECOND
+    holds_much = (row.swap_usage_bytes or 0) > thresholds.HIGH_SWAP_BYTES
+    is_soon = row.seconds_to_kill is not None and row.seconds_to_kill < thresholds.KILL_SOON_SECONDS
     held = (row.memory_working_set_bytes or 0) + (row.swap_usage_bytes or 0)
     holds: dict[Concern, bool] = {
-        "killed": row.last_kill is not None and now - row.last_kill.time < RECENT_SECONDS,
+        "killed": row.last_kill is not None
+        and now - row.last_kill.time < thresholds.RECENT_SECONDS,
         "thrashing": reads_back and (is_stalled or row.stall_ratio is None),
         "kill_soon": is_soon and held >= _LEAST_FILL * (held + (row.headroom_bytes or 0)),
-        "swap_high": holds_much and (row.swap_ratio or 0) > HIGH_SWAP_RATIO,
+        "swap_high": holds_much and (row.swap_ratio or 0) > thresholds.HIGH_SWAP_RATIO,
         "stalled": is_stalled and not reads_back,
-        "near_limit": (row.working_set_ratio or 0) > NEAR_LIMIT_RATIO,
+        "near_limit": (row.working_set_ratio or 0) > thresholds.NEAR_LIMIT_RATIO,
     }
     return tuple(concern for concern, is_so in holds.items() if is_so)

@@ -1,0 +1,99 @@
+"""Puts the agent together: a node or a capture, the sinks, and the HTTP server."""
+
+import gc
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from swaplens import __version__
+from swaplens.api.endpoints import Endpoints
+from swaplens.api.server import Address, Certificate, Server
+from swaplens.collector import Published
+from swaplens.health import Vitals
+from swaplens.host.process import lock_in_memory
+from swaplens.kube.events import EventWriter
+from swaplens.logs import log
+from swaplens.sampling.live import NodeSettings, open_node
+from swaplens.sampling.replay import Replay, from_first_kill, in_real_time
+from swaplens.sampling.sampler import TICK_SECONDS, Sampler
+from swaplens.store.database import IncidentStore
+from swaplens.store.sinks import Sinks
+
+_FLUSH_SECONDS = 0.7
+
+
+def serve_node(
+    node: NodeSettings,
+    listen: Address,
+    *,
+    certificate: Certificate | None,
+    state_dir: Path | None,
+    events: bool,
+) -> None:
+    endpoints = Endpoints(node.node_name)
+    server = Server(listen, endpoints, certificate)
+    server.start()
+
+    def work() -> None:
+        live, vitals = cleanup.enter_context(open_node(node, follow=True)), Vitals()
+        store = IncidentStore(vitals.sink("store"), state_dir) if state_dir else None
+        saved = store.load() if store else None
+        writer = EventWriter(vitals.sink("events"), live.client) if events and live.client else None
+        sinks = Sinks(store, writer)
+        cleanup.callback(sinks.flush, _FLUSH_SECONDS)
+        address = Address(listen.host, server.server_address[1])
+        log.info("swaplens %s serves %s on %s", __version__, node.host_root, address)
+        if refusal := lock_in_memory():
+            log.info("cannot lock its code in RAM (%s), so a full node may slow it down", refusal)
+        gc.freeze()  # The garbage collector need not walk the imported modules ever again.
+        for published in live.run(Sampler(live.inputs, saved, sinks.send, vitals)):
+            endpoints.published = published
+
+    with ExitStack() as cleanup:
+        _run_until_stopped(work)
+
+
+def serve_capture(
+    path: Path, listen: Address, *, on_start: Callable[[Address, Published], None]
+) -> None:
+    """Play the capture in a loop."""
+    endpoints = Endpoints(Replay(path).manifest.node_name, is_capture=True)
+    server = Server(listen, endpoints)
+    server.start()
+    host = "127.0.0.1" if listen.host in ("", "0.0.0.0", "::") else listen.host
+
+    def play() -> None:
+        while True:
+            for published in in_real_time(from_first_kill(path)):
+                is_first, endpoints.published = endpoints.published is None, published
+                if is_first:
+                    on_start(Address(host, server.server_address[1]), published)
+            time.sleep(TICK_SECONDS)
+
+    _run_until_stopped(play)
+
+
+def _run_until_stopped(work: Callable[[], None]) -> None:
+    """Return on SIGTERM or SIGINT, even if `work` is stuck in the kernel. Raise what it raises."""
+    ended = threading.Event()
+    errors: list[Exception] = []
+
+    def guarded() -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+        ended.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        threading.Thread(target=guarded, name="sampler", daemon=True).start()
+        ended.wait()
+    except KeyboardInterrupt:
+        return
+    if errors:
+        raise errors[0]

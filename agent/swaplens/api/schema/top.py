@@ -1,0 +1,115 @@
+"""/api/v1/top, and `swaplens top --output json`."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+from swaplens.model.entitlement import NoSwapReason
+from swaplens.model.oom.incident import Limit, from_limit
+from swaplens.model.snapshot import Boundary, SwapVerdict
+
+FORMAT = 1
+
+# The gravest first.
+Concern = Literal["killed", "thrashing", "kill_soon", "swap_high", "stalled", "near_limit"]
+
+
+class TopKill(Struct, frozen=True):
+    time: float
+    boundary: Boundary
+    swap: SwapVerdict
+
+
+class TopGpu(Struct, frozen=True):
+    """A whole GPU, or one MIG device of `parent_uuid`."""
+
+    uuid: str
+    model: str = ""
+    driver: str = ""
+    parent_uuid: str = ""
+    used: int | None = None
+    total: int | None = None
+    reserved: int | None = None
+    peak: int | None = None
+    unattributed: int | None = None
+    utilization: float | None = None
+    xid_errors: int | None = None
+    last_xid: int | None = None
+
+
+class TopProblem(Struct, frozen=True):
+    """A source or sink that does not work."""
+
+    name: str
+    up: bool
+    last_success: float | None
+    errors: int
+    problem: str = ""
+
+
+class TopRow(Struct, frozen=True, gc=False):
+    """With no `container`, a pod: no container of it is measured, or a kill is tied to none."""
+
+    namespace: str
+    pod: str
+    container: str | None
+    running: bool = True
+    concerns: tuple[Concern, ...] = ()
+    memory_usage_bytes: int | None = None
+    memory_working_set_bytes: int | None = None
+    memory_limit_bytes: Limit = None
+    swap_usage_bytes: int | None = None
+    swap_limit_bytes: Limit = None
+    swap_disabled: NoSwapReason | None = None
+    thrash_bytes_per_second: float | None = None
+    stall_ratio: float | None = None
+    gpu_memory_bytes: int | None = None
+    headroom_bytes: int | None = None
+    seconds_to_kill: float | None = None  # If its demand goes on growing as in the last 30 s.
+    oom_kills: int = 0
+    last_kill: TopKill | None = None
+
+    @property
+    def working_set_ratio(self) -> float | None:
+        return share(self.memory_working_set_bytes, from_limit(self.memory_limit_bytes))
+
+    @property
+    def swap_ratio(self) -> float | None:
+        return share(self.swap_usage_bytes, from_limit(self.swap_limit_bytes))
+
+
+class TopNode(Struct, frozen=True):
+    name: str | None
+    memory_total_bytes: int | None
+    memory_available_bytes: int | None
+    swap_total_bytes: int | None
+    swap_free_bytes: int | None
+    swap_entitled_bytes: int | None
+    thrash_bytes_per_second: float | None
+    stall_ratio: float | None
+    oom_kills: int
+    unnamed_pods: int | None
+
+
+class TopUnit(Struct, frozen=True):
+    """A system service that holds swap or had a kill."""
+
+    unit: str
+    swap_usage_bytes: int | None
+    oom_kills: int
+
+
+class Top(Struct, frozen=True):
+    format: int
+    time: float
+    is_recording: bool
+    node: TopNode
+    gpus: tuple[TopGpu, ...]
+    units: tuple[TopUnit, ...]
+    down: tuple[TopProblem, ...]
+    containers: tuple[TopRow, ...]
+
+
+def share(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole and math.isfinite(whole) else None

@@ -1,0 +1,134 @@
+"""Where `top` and `oom` get their answers: a running agent, a capture or the node itself."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from swaplens.api.schema.top import Top
+from swaplens.api.top import top_of
+from swaplens.collector import Published
+from swaplens.errors import SwaplensError
+from swaplens.model.identity.pods import Pod
+from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.selection import with_repeatable_id
+from swaplens.model.snapshot import Snapshot
+from swaplens.sampling.live import NodeSettings, open_node, sample_once
+from swaplens.sampling.replay import Replay, in_real_time
+from swaplens.sampling.sampler import FULL_SECONDS, TICK_SECONDS
+
+
+class KillHistory(NamedTuple):
+    """All that `oom` needs."""
+
+    incidents: Sequence[Incident]
+    top: Top | None = None
+    pods: Callable[[], Sequence[Pod]] | None = None
+    caveat: str = ""
+
+
+class Origin(Protocol):
+    name: str
+
+    def top(self) -> Top: ...
+
+    def follow(self) -> Iterator[Top | SwaplensError]:
+        """About once a second. An error is yielded if it may pass, and raised if not."""
+
+    def history(self) -> KillHistory: ...
+
+
+class AgentOrigin:
+    def __init__(self, url: str, ca_file: Path | None = None, insecure: bool = False) -> None:
+        from swaplens.client.agent_api import AgentApi
+
+        self._api = AgentApi(url, ca_file, insecure)
+        self.name = f"the agent at {self._api.url}"
+
+    def top(self) -> Top:
+        return self._api.top()
+
+    def follow(self) -> Iterator[Top | SwaplensError]:
+        yield self.top()
+        while True:
+            time.sleep(TICK_SECONDS)
+            try:
+                yield self.top()
+            except SwaplensError as error:
+                yield error
+
+    def history(self) -> KillHistory:
+        incidents = self._api.incidents()
+        try:
+            return KillHistory(incidents, self.top(), self._api.pods)
+        except SwaplensError as error:  # An agent that is stuck still serves its incidents.
+            return KillHistory(incidents, caveat=str(error))
+
+
+class CaptureOrigin:
+    def __init__(
+        self, path: Path, with_progress: Callable[[Iterator[Published]], Iterator[Published]]
+    ) -> None:
+        self._with_progress = with_progress
+        self._replay = Replay(path)
+        self.name = str(path)
+
+    def top(self) -> Top:
+        return self._top(self._end())
+
+    def follow(self) -> Iterator[Top]:
+        return map(self._top, in_real_time(self._replay.run()))
+
+    def history(self) -> KillHistory:
+        published = self._end()
+        return _history(published, self._top(published))
+
+    def _top(self, published: Published) -> Top:
+        return top_of(published.snapshot, self._replay.manifest.node_name, is_capture=True)
+
+    def _end(self) -> Published:
+        return deque(self._with_progress(self._replay.run()), maxlen=1)[0]
+
+
+class NodeOrigin:
+    def __init__(self, settings: NodeSettings, remark: str = "") -> None:
+        self._settings = settings
+        self.name = f"the node at {settings.host_root}{remark}"
+
+    def top(self) -> Top:
+        with open_node(self._settings, follow=False) as node:
+            run = node.run()
+            return self._top(_first_with_rates(published.snapshot for published in run))
+
+    def follow(self) -> Iterator[Top]:
+        with open_node(self._settings, follow=True) as node:
+            for published in node.run():
+                yield self._top(published.snapshot)
+
+    def history(self) -> KillHistory:
+        published = sample_once(self._settings)
+        history = _history(published, self._top(published.snapshot))
+        return history._replace(incidents=list(map(with_repeatable_id, history.incidents)))
+
+    def _top(self, snapshot: Snapshot) -> Top:
+        return top_of(snapshot, self._settings.node_name)
+
+
+def _first_with_rates(snapshots: Iterator[Snapshot]) -> Snapshot:
+    """Rates take two readings: a second apart, or on a very slow node, a full pass apart."""
+    deadline = time.monotonic() + FULL_SECONDS + 2 * TICK_SECONDS
+    while True:
+        snapshot = next(snapshots)
+        node = snapshot.memory.node
+        growths = {each.growth for each in snapshot.memory.containers if each.anon is not None}
+        lacks_rates = (node.swap_in is not None and node.thrash is None) or growths == {None}
+        if not lacks_rates or time.monotonic() > deadline:
+            return snapshot
+
+
+def _history(published: Published, top: Top) -> KillHistory:
+    incidents = [msgspec.json.decode(text, type=Incident) for text in published.incidents]
+    return KillHistory(incidents, top, lambda: published.snapshot.pods)

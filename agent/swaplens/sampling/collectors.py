@@ -1,0 +1,49 @@
+"""Every collector, in the order in which they run."""
+
+from typing import Any, NamedTuple
+
+from swaplens.collector import Collector
+from swaplens.gpu.nvml import GpuSource
+from swaplens.gpu.tracker import GpuTracker
+from swaplens.health import Vitals
+from swaplens.host.interface import Host
+from swaplens.kernel.cgroup_events import CgroupEvents
+from swaplens.kernel.cgroups import CgroupFiles
+from swaplens.kernel.log import KernelLog
+from swaplens.kernel.node import NodeFiles
+from swaplens.kube.pod_collector import PodCollector, PodSource
+from swaplens.model.oom.state import Saved
+from swaplens.sampling.census import CensusCollector
+from swaplens.sampling.kill_scene import SceneFinder
+from swaplens.sampling.kill_tracker import KillTracker, is_counting, killed_pods
+from swaplens.sampling.kill_watch import KillWatch
+from swaplens.sampling.memory import MemoryCollector, NodeCollector
+
+
+class Inputs(NamedTuple):
+    """In a replay `pods` and `gpu` are None, and the host gives what they said."""
+
+    host: Host
+    pods: PodSource | None = None
+    node_name: str | None = None
+    kernel_log: bool = True
+    pod_logs: bool = True
+    gpu: GpuSource | None = None
+
+
+def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> list[Collector[Any]]:
+    """The log comes before the cgroups are listed, so that they are never older than it."""
+    host, source = inputs.host, vitals.source
+    cgroups, node = source("cgroups"), source("node")
+    node_files, cgroup_files = NodeFiles(host, node), CgroupFiles(host, cgroups)
+    scenes = SceneFinder(cgroup_files, node_files)
+    return [
+        *([KernelLog(source("kernel_log"), host, node_files.boot_time)] * inputs.kernel_log),
+        PodCollector(source("pods"), host, inputs.pods),
+        CensusCollector(cgroups, host, pod_logs=inputs.pod_logs, pods_to_keep=killed_pods),
+        KillWatch(cgroups, CgroupEvents(host, cgroups), node_files, is_counting=is_counting),
+        NodeCollector(node, node_files),
+        MemoryCollector(cgroups, cgroup_files, node_files),
+        GpuTracker(source("gpu"), host, inputs.gpu),
+        KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, saved=saved),
+    ]

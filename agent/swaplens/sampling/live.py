@@ -1,0 +1,85 @@
+"""Opens the sources of a running node."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from swaplens.collector import Published
+from swaplens.errors import SwaplensError
+from swaplens.gpu.nvml import Nvml, Pace
+from swaplens.host.live import LiveHost
+from swaplens.kube.client import ApiError, KubeClient, in_cluster
+from swaplens.kube.pod_watch import PodWatch
+from swaplens.kube.pods_file import PodsFile
+from swaplens.logs import log
+from swaplens.sampling.collectors import Inputs
+from swaplens.sampling.sampler import Sampler, live_steps
+
+_FIRST_LIST_SECONDS = 5.0
+_FIRST_POLL_SECONDS = 2.0  # The agent starts without its GPUs after this.
+_ONLY_POLL = Pace(deadline=10.0)
+
+
+class NodeSettings(NamedTuple):
+    host_root: Path
+    node_name: str | None
+    kubeconfig: Path | None
+    pods_file: Path | None
+    pod_logs: bool
+    kernel_log: bool
+    gpu: bool
+
+
+class LiveNode(NamedTuple):
+    inputs: Inputs
+    wait: Callable[[float], None]
+    client: KubeClient | None
+
+    def run(self, sampler: Sampler | None = None) -> Iterator[Published]:
+        running = sampler or Sampler(self.inputs)
+        return running.run(live_steps(self.wait, lambda: running.is_settled))
+
+
+@contextmanager
+def open_node(settings: NodeSettings, follow: bool) -> Iterator[LiveNode]:
+    """With `follow` off, the sources are good for one sample and cost less."""
+    host = LiveHost(settings.host_root, follow)
+    pods = _pod_source(settings, follow)
+    watch = pods if isinstance(pods, PodWatch) else None
+    nvml = Nvml(Pace() if follow else _ONLY_POLL) if settings.gpu else None
+    with ExitStack() as started:
+        for background in filter(None, (nvml, watch)):
+            background.start()
+            started.callback(background.stop)
+        if watch:
+            watch.wait_for_list(_FIRST_LIST_SECONDS)
+        if nvml:
+            nvml.tried.wait(_FIRST_POLL_SECONDS if follow else _ONLY_POLL.deadline + 1)
+        inputs = Inputs(
+            host, pods, settings.node_name, settings.kernel_log, settings.pod_logs, nvml
+        )
+        yield LiveNode(inputs, host.wait, watch.client if watch else None)
+
+
+def sample_once(settings: NodeSettings) -> Published:
+    with open_node(settings, follow=False) as node:
+        return next(node.run())
+
+
+def _pod_source(settings: NodeSettings, follow: bool) -> PodsFile | PodWatch | None:
+    if settings.pods_file and settings.kubeconfig:
+        raise SwaplensError("give one source of pods: --pods-file or --kubeconfig")
+    if settings.pods_file:
+        return PodsFile(settings.pods_file, settings.node_name)
+    if settings.kubeconfig:
+        if not settings.node_name:
+            raise SwaplensError("--kubeconfig needs --node-name, to list only this node's pods")
+        return PodWatch(KubeClient(settings.kubeconfig), settings.node_name, follow)
+    if settings.node_name and in_cluster():
+        try:
+            return PodWatch(KubeClient(), settings.node_name, follow)
+        except ApiError as error:
+            log.warning("pods: %s", error)
+    log.info("pods: no API server or --pods-file, so requests and workloads are unknown")
+    return None
