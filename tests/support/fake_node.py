@@ -234,6 +234,7 @@ class FakeNode:
             "proc/stat": f"cpu  1 2 3 4\nbtime {self.booted}\nprocesses 1\n",
             "proc/sys/kernel/random/boot_id": f"{uuid.uuid4()}\n",
             "proc/sys/kernel/osrelease": "6.12.0\n",
+            "proc/sys/vm/swappiness": "60\n",
             "proc/pressure/memory": pressure(0, 0),
             "proc/mounts": "cgroup2 /sys/fs/cgroup cgroup2 rw,nsdelegate 0 0\n",
             "proc/diskstats": "   8       2 sda2 10 0 80 5 20 0 160 9 0 1500 14 0 0 0 0 0 0\n",

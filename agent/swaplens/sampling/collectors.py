@@ -11,6 +11,7 @@ from swaplens.kernel.cgroup_events import CgroupEvents
 from swaplens.kernel.cgroups import CgroupFiles
 from swaplens.kernel.log import KernelLog
 from swaplens.kernel.node import NodeFiles
+from swaplens.kernel.swappiness import SwappinessCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
 from swaplens.model.oom.state import Saved
 from swaplens.sampling.census import CensusCollector
@@ -42,6 +43,7 @@ def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> li
         PodCollector(source("pods"), host, inputs.pods),
         CensusCollector(cgroups, host, pod_logs=inputs.pod_logs, pods_to_keep=killed_pods),
         KillWatch(cgroups, CgroupEvents(host, cgroups), node_files, is_counting=is_counting),
+        SwappinessCollector(node, node_files),
         NodeCollector(node, node_files),
         MemoryCollector(cgroups, cgroup_files, node_files),
         GpuTracker(source("gpu"), host, inputs.gpu),
