@@ -28,6 +28,11 @@ def check_spec(workload: Workload, container: Container, node: Node) -> list[Fin
     ]
 
 
+def check_workload(workload: Workload, node: Node) -> list[Finding]:
+    """The findings about the pod as a whole."""
+    return list(workload.findings)
+
+
 def roomier_limit(request: int, limit: int) -> int | None:
     """What to raise a limit to, if it is above the request but by too little."""
     least = request * LEAST_LIMIT_RATIO

@@ -1,11 +1,13 @@
 """Workloads and nodes, reduced to what sizing needs."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from swaplens.advise.finding import Finding
 from swaplens.model.entitlement import Entitlement, Qos, entitlement
 
 PAGE = 4096
@@ -26,6 +28,7 @@ class Node(Struct, frozen=True):
     memory: int
     swap: int
     kubelet_swaps: bool = True  # Only the agent can tell: no API object shows swapBehavior.
+    swap_known: bool = True  # If not, `swap` is 0, so that nothing is sized to rely on it.
 
 
 class Resource(Struct, frozen=True):
@@ -46,6 +49,36 @@ class Vllm(Struct, frozen=True):
     unreadable: tuple[str, ...] = ()  # Flags whose value is set at run time.
 
 
+class HostBuffer(Struct, frozen=True):
+    """Host memory that a server takes because of one setting. Sizes are for all its workers."""
+
+    server: str
+    setting: str
+    bytes: int
+    at_most: int  # Once the allocator has rounded it up.
+    pinned: bool = True  # Pinned or locked, so that it cannot swap.
+    in_shm: bool = False
+
+
+class Server(Struct, frozen=True):
+    """What a container's command line and env tell of its memory. No text of them is kept."""
+
+    buffers: tuple[HostBuffer, ...] = ()
+    findings: tuple[Finding, ...] = ()  # Those that hold whatever the limit is.
+    gpu_memory_utilization: float | None = None
+    locks_model: bool = False  # The model is locked in RAM, and the spec does not give its size.
+
+    @property
+    def pinned(self) -> int:
+        """The most that the buffers hold which cannot swap."""
+        return sum(buffer.at_most for buffer in self.buffers if buffer.pinned)
+
+    @property
+    def least_limit(self) -> int:
+        """The lowest limit that exceeds what is pinned; 0 where nothing is."""
+        return whole_mebibytes(self.pinned + 1) if self.pinned else 0
+
+
 class Container(Struct, frozen=True):
     name: str
     role: Role | None = "app"  # None where only metrics tell of it.
@@ -54,6 +87,8 @@ class Container(Struct, frozen=True):
     gpus: dict[str, Resource] = {}  # By resource name.
     memory_backed_shm: bool = False
     vllm: Vllm = Vllm()
+    server: Server = Server()
+    resources_at: str = ""  # The field that sizes it, such as spec.predictor.model.resources.
     injected: bool = False  # In the pod, but not in its template.
 
 
@@ -63,7 +98,17 @@ class WorkloadKey(NamedTuple):
     name: str
 
 
+class PodNames(NamedTuple):
+    """How the agent labels the pods that an operator makes. Each is a regular expression."""
+
+    kind: str
+    workload: str
+    pod: str = ".*"
+
+
 class Workload(Struct, frozen=True):
+    """One kind of pod. An object with several roles or worker groups gives one for each."""
+
     key: WorkloadKey
     containers: tuple[Container, ...]
     qos: Qos
@@ -73,21 +118,35 @@ class Workload(Struct, frozen=True):
     surges: bool = False
     node_name: str = ""
     node_selector: dict[str, str] = {}
+    part: str = ""  # The role or worker group, where the object has several.
+    replicas: int | None = None  # Pods of this part; None where the input does not say.
+    pod_names: PodNames | None = None  # None where the agent labels its pods with `key`.
+    patchable: bool = True  # Its pod spec lies at `pod_spec_path`, and it has no other.
+    findings: tuple[Finding, ...] = ()  # About the whole pod. `check_workload` gives them too.
+
+    def has_pod(self, owner: WorkloadKey, pod: str) -> bool:
+        """Whether a pod that the agent labels so is one of these."""
+        if self.pod_names is None:
+            return owner == self.key
+        names = zip(self.pod_names, (owner.kind, owner.name, pod), strict=True)
+        return owner.namespace == self.key.namespace and all(re.fullmatch(*pair) for pair in names)
 
     def entitlement(self, memory: Resource, node: Node) -> Entitlement:
         """What a container with this request and limit gets in this pod."""
-        earned = entitlement(
+        entitled = entitlement(
             request=memory.request or 0,  # Already defaulted, and never from the pod's limit.
             limit=memory.limit,
             qos=self.qos,
             critical=self.critical,
             node_memory=node.memory,
-            node_swap=node.swap,
+            node_swap=node.swap if node.swap_known else node.memory,
             page_size=PAGE,
         )
-        if earned.bytes and not node.kubelet_swaps:
+        if entitled.bytes and not node.kubelet_swaps:
             return Entitlement(0, "kubelet_no_swap")
-        return earned
+        if entitled.bytes and not node.swap_known:
+            return Entitlement(0, "unknown")
+        return entitled
 
     def limit_of(self, container: Container) -> int | None:
         """A limit of 0 is none, and a container without one has its pod's."""
@@ -110,6 +169,19 @@ class Workload(Struct, frozen=True):
         return replace(resized, pod_memory=Resource(request, limit))
 
 
+class Problem(Struct, frozen=True):
+    """A file or an object that could not be judged. An error means that the input is wrong."""
+
+    origin: str
+    key: WorkloadKey | None
+    finding: Finding  # Its reason names the file and the object.
+
+
+class Inventory(NamedTuple):
+    workloads: list[Workload]
+    problems: list[Problem]
+
+
 def pod_spec_path(kind: str) -> tuple[str, ...]:
     template = ("spec", "template", "spec")
     return {
@@ -121,7 +193,11 @@ def pod_spec_path(kind: str) -> tuple[str, ...]:
 
 def least_swap(nodes: Iterable[Node]) -> Node | None:
     """The node on which a request earns least, so that advice holds on the others too."""
-    return min(nodes, key=lambda n: (n.kubelet_swaps * n.swap / n.memory, n.memory), default=None)
+
+    def rank(node: Node) -> tuple[float, bool, int]:
+        return node.kubelet_swaps * node.swap / node.memory, not node.swap_known, node.memory
+
+    return min(nodes, key=rank, default=None)
 
 
 def gpu_count(gpus: dict[str, Resource]) -> int:

@@ -1,6 +1,6 @@
 """Lists a cluster's workloads and the sizes of its nodes, once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from swaplens.advise.manifests.files import Manifest
 from swaplens.advise.manifests.workloads import read_workloads
-from swaplens.advise.spec import KINDS, Node, Workload, least_swap
+from swaplens.advise.spec import KINDS, Inventory, Node, Workload, least_swap
 from swaplens.errors import SwaplensError
 from swaplens.kube.client import KubeClient
 from swaplens.model.quantity import parse_bytes
@@ -33,6 +33,11 @@ class Cluster:
     def __init__(self, client: KubeClient, namespace: str | None) -> None:
         self._client = client
         self._scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+
+    def inventory(
+        self, *, templates: bool, progress: Callable[[int], object] = lambda count: None
+    ) -> Inventory:
+        return Inventory(self.workloads(templates=templates), [])
 
     def workloads(self, *, templates: bool) -> list[Workload]:
         """Each workload as its newest pod has it. Only `templates` reads more than pods."""

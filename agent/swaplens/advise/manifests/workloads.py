@@ -15,6 +15,7 @@ from swaplens.advise.servers.vllm import read_flags
 from swaplens.advise.spec import (
     KINDS,
     Container,
+    Inventory,
     Resource,
     Role,
     Workload,
@@ -47,6 +48,10 @@ class _Found(NamedTuple):
     workload: Workload
     owners: tuple[WorkloadKey, ...]
     created: float = 0.0
+
+
+def read_inventory(manifests: Iterable[Manifest], namespace: str = "default") -> Inventory:
+    return Inventory(read_workloads(manifests, namespace), [])
 
 
 def read_workloads(manifests: Iterable[Manifest], namespace: str = "default") -> list[Workload]:
