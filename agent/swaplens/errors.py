@@ -11,3 +11,7 @@ class UsageError(SwaplensError):
 
 class MalformedCaptureError(SwaplensError):
     """Ends a replay, unlike a collector's other errors, which only mark a source as down."""
+
+
+class TooLargeError(SwaplensError):
+    """An answer is over the limit that its reader set."""

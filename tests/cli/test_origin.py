@@ -72,7 +72,7 @@ def test_a_wrong_path_is_named(tmp_path, command, flag):
 def test_a_wrong_url_is_named(command):
     url = f"http://127.0.0.1:{free_port()}"
     assert refusal(command, "--url", url) == f"Error: cannot reach {url}: Connection refused"
-    assert "127.0.0.1:port is not an agent's URL" in refusal(command, "--url", "127.0.0.1:port")
+    assert "--url takes an agent's URL" in refusal(command, "--url", "127.0.0.1:port")
     assert "secret" not in refusal(command, "--url", url.replace("//", "//me:secret@"))
 
 

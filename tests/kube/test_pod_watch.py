@@ -4,15 +4,12 @@ import json
 import threading
 import time
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from kubernetes.config import incluster_config
 
-from swaplens.kube import pod_watch
+from swaplens.kube import credentials, pod_watch
 from swaplens.kube.client import KubeClient
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
@@ -86,11 +83,9 @@ def test_a_refusal_ends_when_the_token_rotates(api, tmp_path, monkeypatch):
     (token := tmp_path / "token").write_text(api.tokens["agent"])
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.port))
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(api.authority))
-    a_minute_on = SimpleNamespace(datetime=datetime, timedelta=lambda minutes: timedelta(0))
-    monkeypatch.setattr(incluster_config, "datetime", a_minute_on)
-    with watching(KubeClient(), "c") as watch:
+    (tmp_path / "ca.crt").symlink_to(api.authority)
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", tmp_path)
+    with watching(KubeClient(own_account=True), "c") as watch:
         eventually(lambda: watch.contact() and "403" in watch.contact().problem)
         token.write_text(api.tokens["rotated"])
         eventually(lambda: names(watch) == ["guarded"])

@@ -1,11 +1,9 @@
 """A client for the JSON pages of a running agent."""
 
-import ssl
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-import urllib3
 
 from swaplens.api.schema import top
 from swaplens.api.schema.pods import ServedPod
@@ -13,12 +11,14 @@ from swaplens.client.incident_log import MAX_SIZE, to_incident
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
-from swaplens.text import size
+from swaplens.net.address import parse_address
+from swaplens.net.http import HttpClient, Request, UntrustedError
+from swaplens.net.tls import ClientTls
 
 Page = TypeVar("Page")
 
 # Patient in reading: the agent matters most on a node that is slow for want of memory.
-_TIMEOUT = urllib3.Timeout(connect=3, read=15)
+_TIMEOUT_SECONDS = 15
 
 
 class _Versioned(msgspec.Struct):
@@ -27,16 +27,12 @@ class _Versioned(msgspec.Struct):
 
 class AgentApi:
     def __init__(self, address: str, ca_file: Path | None = None, insecure: bool = False) -> None:
-        try:
-            url = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
-        except urllib3.exceptions.LocationParseError:
-            url = urllib3.util.Url()
-        if url.scheme not in ("http", "https") or not url.host or url.auth or url.query:
-            shown = address.rpartition("@")[2]
-            raise SwaplensError(f"{shown} is not an agent's URL, such as http://127.0.0.1:10410")
-        self.url = url._replace(fragment=None).url.rstrip("/").removesuffix("/metrics")
-        tls = _tls(ca_file, insecure) if url.scheme == "https" else None
-        self._pool = urllib3.PoolManager(ssl_context=tls, timeout=_TIMEOUT, retries=False)
+        given = parse_address(address if "://" in address else f"http://{address}")
+        if not given or given.login or "?" in address:
+            raise SwaplensError("--url takes an agent's URL, such as http://127.0.0.1:10410")
+        self.url = given.url.removesuffix("/metrics")
+        tls = ClientTls(ca_file, insecure=insecure and not ca_file)
+        self._http = HttpClient(given._replace(url=self.url), tls=tls)
 
     def top(self) -> top.Top:
         body = self._get("top")
@@ -54,19 +50,18 @@ class AgentApi:
         return tuple(pod.to_pod() for pod in self._decode(self._get("pods"), list[ServedPod]))
 
     def _get(self, page: str) -> bytes:
-        url = f"{self.url}/api/v1/{page}"
+        path = f"/api/v1/{page}"
         try:
-            with self._pool.request("GET", url, preload_content=False) as response:
-                body = response.read(MAX_SIZE + 1)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise SwaplensError(f"cannot reach {self.url}: {_cause(error)}") from error
-        if response.status == 503:
-            said = body[:200].decode(errors="replace").strip()
-            raise SwaplensError(f"the agent at {self.url} is not ready: {said}")
+            with self._http.send(Request(path, timeout=_TIMEOUT_SECONDS)) as response:
+                body = response.read(MAX_SIZE)
+        except UntrustedError as error:
+            raise SwaplensError(f"{error}; give --ca-file, or --insecure") from error
+        if state := {403: "refuses", 503: "is not ready"}.get(response.status):
+            said = body[:400].decode(errors="replace").strip()
+            raise SwaplensError(f"the agent at {self.url} {state}: {said}")
         if response.status != 200:
-            raise SwaplensError(f"{url} answered {response.status}: is that a swaplens agent?")
-        if len(body) > MAX_SIZE:
-            raise SwaplensError(f"{url} answered with over {size(MAX_SIZE)}")
+            said = f"{self.url}{path} answered {response.status}"
+            raise SwaplensError(f"{said}: is that a swaplens agent?")
         return body
 
     def _decode(self, body: bytes, kind: type[Page]) -> Page:
@@ -74,22 +69,3 @@ class AgentApi:
             return msgspec.json.decode(body, type=kind)
         except (ValueError, RecursionError) as error:
             raise SwaplensError(f"{self.url} is not a swaplens agent: {error}") from error
-
-
-def _cause(error: BaseException) -> str:
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"{error.verify_message.rstrip('.')}; give --ca-file, or --insecure"
-    return getattr(error, "strerror", None) or str(error)
-
-
-def _tls(ca_file: Path | None, insecure: bool) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise SwaplensError(f"{ca_file} is not a readable PEM certificate") from error
-    if insecure and not ca_file:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-    return context

@@ -1,19 +1,23 @@
-"""A connection to the Kubernetes API server that returns raw responses."""
+"""A connection to the Kubernetes API server that returns raw answers."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
 
 import msgspec
 
 from swaplens.errors import SwaplensError
+from swaplens.kube.credentials import find_login, service_account
+from swaplens.net.address import parse_address
 
 if TYPE_CHECKING:
-    from urllib3 import BaseHTTPResponse
+    from swaplens.net.http import Response
 
-CONNECT_TIMEOUT = 5.0
+MAX_ANSWER_SIZE = 256 << 20
+MAX_OBJECT_SIZE = 8 << 20  # etcd holds 1.5 MiB, which JSON's escapes can make larger.
+
+Query = Mapping[str, str | int]
 
 
 class ApiError(SwaplensError):
@@ -30,82 +34,83 @@ class ApiStatus(msgspec.Struct):
     message: str = ""
 
 
-def in_cluster() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ
-
-
 class KubeClient:
-    """Uses `kubeconfig`, or else the pod's service account, or else kubectl's default file."""
+    """Finds its cluster as kubectl does, and waits when told to. It raises only `ApiError`.
 
-    def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
-        # Imported here: it takes 20 MiB and most of a command's start-up time.
-        from kubernetes import client, config
+    For the agent, `own_account` passes over every kubeconfig, and `patient` is off, since its
+    loops report a refusal and pace themselves.
+    """
 
-        settings = client.Configuration()
-        try:
-            if kubeconfig is None and context is None and in_cluster():
-                config.load_incluster_config(settings)
-            else:
-                path = str(kubeconfig) if kubeconfig else None
-                config.load_kube_config(path, context, settings, persist_config=False)
-        except Exception as error:  # The loaders let YAML, key and type errors through.
-            # Only their own errors are quoted: a YAML error would show a line, maybe the token.
-            known = isinstance(error, config.ConfigException | OSError)
-            cause = str(error) if known else "not a valid kubeconfig"
-            raise ApiError(f"{kubeconfig or 'cluster credentials'}: {cause}") from error
-        self._settings = settings
-        self._pool = client.ApiClient(settings).rest_client.pool_manager
-        self.host: str = settings.host
-
-    def request(
+    def __init__(
         self,
-        path: str,
-        query: Mapping[str, str | int] | None = None,
+        kubeconfig: Path | None = None,
+        context: str | None = None,
         *,
-        body: Any = None,
-        timeout: float = 30.0,
-    ) -> "BaseHTTPResponse":
-        """GET `path`, or POST `body` to it. The caller reads and releases the response."""
-        import urllib3
+        own_account: bool = False,
+        patient: bool = True,
+    ) -> None:
+        # Imported here: urllib3 and ssl would slow the commands that ask no server.
+        from swaplens.net.http import PATIENCE_SECONDS, HttpClient
+
+        with _as_api_error():
+            login = service_account() if own_account else find_login(kubeconfig, context)
+            server = login.server if "://" in login.server else f"https://{login.server}"
+            if not (address := parse_address(server)):
+                raise ApiError("the cluster's server is not a URL such as https://10.0.0.1:6443")
+            patience = PATIENCE_SECONDS if patient else 0
+            self._http = HttpClient(address, tls=login.tls, proxy=login.proxy, patience=patience)
+        self._headers = login.headers
+        self.host = address.url
+
+    def get(self, path: str, query: Query | None = None) -> bytes:
+        with self._answer(path, query) as response:
+            return response.read(MAX_ANSWER_SIZE)
+
+    def post(self, path: str, body: Any) -> bytes:
+        with self._answer(path, body=msgspec.json.encode(body), timeout=10) as response:
+            return response.read(MAX_OBJECT_SIZE)
+
+    def request(self, path: str, *, body: Any, timeout: float) -> Any:
+        """Goes once kube/events.py calls `post`."""
+        from types import SimpleNamespace
+
+        self.post(path, body)
+        return SimpleNamespace(drain_conn=lambda: None)
+
+    @contextmanager
+    def watch(self, path: str, query: Query, *, timeout: float) -> Iterator[Iterator[bytes]]:
+        """Entered once the server has agreed. Gives one event a line."""
+        with self._answer(path, {**query, "watch": 1}, timeout=timeout) as response:
+            yield filter(bytes.strip, response.lines(MAX_OBJECT_SIZE))
+
+    @contextmanager
+    def _answer(
+        self, path: str, query: Query | None = None, body: bytes | None = None, timeout: float = 30
+    ) -> Iterator["Response"]:
+        from swaplens.net.http import Request
 
         headers = {"Accept": "application/json", "Content-Type": "application/json"}
-        try:
-            # Asking for the settings is what rereads a rotated token.
-            headers |= {a["key"]: a["value"] for a in self._settings.auth_settings().values()}
-            response: BaseHTTPResponse = self._pool.request(
-                "GET" if body is None else "POST",
-                f"{self.host.rstrip('/')}{path}?{urlencode(query or {})}",
-                body=None if body is None else msgspec.json.encode(body),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=CONNECT_TIMEOUT, read=timeout),
-                retries=False,
-                preload_content=False,
-            )
-            if response.status >= 300:
-                raise self._refusal(response)
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise ApiError(f"cannot reach {self.host}: {error.__cause__ or error}") from error
-        return response
+        with _as_api_error():
+            request = Request(path, query, body, headers | self._headers(), timeout)
+            with self._http.send(request) as response:
+                if response.status >= 300:
+                    raise self._refusal(response)
+                yield response
 
-    def get(self, path: str, query: Mapping[str, str | int] | None = None) -> bytes:
-        import urllib3
-
-        try:
-            return self.request(path, query).read()
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(f"{self.host} broke off its answer: {error}") from error
-
-    def _refusal(self, response: "BaseHTTPResponse") -> ApiError:
+    def _refusal(self, response: "Response") -> ApiError:
         try:
             message = msgspec.json.decode(response.read(1 << 16), type=ApiStatus).message
-        except msgspec.DecodeError:
-            message = response.reason or ""
-        finally:
-            response.close()
-            response.release_conn()
-        wait = response.headers.get("Retry-After", "")
-        return ApiError(
-            f"{self.host} answered {response.status}: {message}",
-            response.status,
-            float(wait) if wait.isdecimal() else 0.0,
-        )
+        except (ValueError, SwaplensError):
+            message = ""
+        said = f"{self.host} answered {response.status}: {message or response.reason}"
+        return ApiError(said, response.status, response.retry_after or 0.0)
+
+
+@contextmanager
+def _as_api_error() -> Iterator[None]:
+    try:
+        yield
+    except ApiError:
+        raise
+    except SwaplensError as error:
+        raise ApiError(str(error)) from error

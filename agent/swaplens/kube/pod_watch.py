@@ -2,18 +2,18 @@
 
 import random
 import time
-from collections.abc import Iterator
 
 import msgspec
 
 from swaplens.background import Background
+from swaplens.errors import TooLargeError
 from swaplens.kube.client import ApiError, ApiStatus, KubeClient
 from swaplens.kube.pod_collector import Contact
 from swaplens.kube.pod_schema import ApiPod, PodList
 
 WATCH_SECONDS = (60, 120)  # Short, since only its end shows that a quiet connection is alive.
 _WATCH_GRACE = 15
-_SHORTEST_WATCH = 1.0
+_SHORTEST_WATCH = 5.0  # One that ends sooner is followed by a pause, as a failure is.
 _BACKOFF = (0.8, 30.0)
 _GONE, _TOO_NEW = 410, 504
 
@@ -55,30 +55,30 @@ class PodWatch(Background):
             return
         delay = _BACKOFF[0]
         while not self.stopped.is_set():
-            if (asked := self._attempt(watch=True)) is None:
+            started = time.monotonic()
+            asked = self._attempt(watch=True)
+            if asked is None and time.monotonic() - started >= _SHORTEST_WATCH:
                 delay = _BACKOFF[0]
             else:
-                self.stopped.wait(max(min(asked, 300), delay * random.uniform(0.5, 1)))
+                self.stopped.wait(max(min(asked or 0, 300), delay * random.uniform(0.5, 1)))
                 delay = min(delay * 2, _BACKOFF[1])
 
     def _attempt(self, watch: bool) -> float | None:
         """None if it went well, or else the least time to wait."""
-        from urllib3.exceptions import HTTPError
-
         try:
             if self._version is None:
                 self._list()
             if watch:
                 self._watch()
         except ApiError as error:
-            if error.status in (_GONE, _TOO_NEW):
+            # A line that is too long would come again if the watch went on where it was.
+            if error.status in (_GONE, _TOO_NEW) or isinstance(error.__cause__, TooLargeError):
                 self._version = None
             if error.status != _GONE:  # An expired version is routine.
                 self._note(str(error))
             return error.retry_after
         except Exception as error:  # Whatever the server sends, the watch must go on.
-            if not isinstance(error, HTTPError):
-                self._version = None
+            self._version = None
             self._note(f"the watch of {self.client.host} broke: {error}")
             return 0.0
         return None
@@ -98,41 +98,36 @@ class PodWatch(Background):
         self._note()
 
     def _watch(self) -> None:
-        started, heard = time.monotonic(), False
-        for line in self._events():
-            event = msgspec.json.decode(line, type=_Event)
-            if event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=ApiStatus)
-                raise ApiError(f"the watch failed: {status.message}", status.code)
-            pod = msgspec.json.decode(event.object, type=ApiPod)
-            self._version, heard = pod.metadata.resource_version, True
-            uid, pod = pod.metadata.uid, _unversioned(pod)
-            if event.type == "DELETED":
-                self._by_uid.pop(uid, None)
-                self._pods = tuple(self._by_uid.values())
-            elif event.type != "BOOKMARK" and self._by_uid.get(uid) != pod:
-                self._by_uid[uid] = pod
-                self._pods = tuple(self._by_uid.values())
-            self._note()
-        if not heard and time.monotonic() - started < _SHORTEST_WATCH:
-            raise ApiError(f"{self.client.host} ended the watch at once")
-
-    def _events(self) -> Iterator[bytes]:
         seconds = random.randint(*WATCH_SECONDS)
         query: dict[str, str | int] = {
             **self._selector,
-            "watch": 1,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
             "resourceVersion": self._version or "",
         }
-        response = self.client.request("/api/v1/pods", query, timeout=seconds + _WATCH_GRACE)
-        self._note()
-        try:
-            yield from filter(bytes.strip, response)
-        finally:
-            response.close()
-            response.release_conn()
+        started, heard = time.monotonic(), False
+        with self.client.watch("/api/v1/pods", query, timeout=seconds + _WATCH_GRACE) as lines:
+            self._note()
+            for line in lines:
+                self._apply(msgspec.json.decode(line, type=_Event))
+                heard = True
+                self._note()
+        if not heard and time.monotonic() - started < _SHORTEST_WATCH:
+            raise ApiError(f"{self.client.host} ended the watch at once")
+
+    def _apply(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=ApiStatus)
+            raise ApiError(f"the watch failed: {status.message}", status.code)
+        pod = msgspec.json.decode(event.object, type=ApiPod)
+        self._version = pod.metadata.resource_version
+        uid, pod = pod.metadata.uid, _unversioned(pod)
+        if event.type == "DELETED":
+            self._by_uid.pop(uid, None)
+            self._pods = tuple(self._by_uid.values())
+        elif event.type != "BOOKMARK" and self._by_uid.get(uid) != pod:
+            self._by_uid[uid] = pod
+            self._pods = tuple(self._by_uid.values())
 
 
 def _unversioned(pod: ApiPod) -> ApiPod:

@@ -9,7 +9,8 @@ from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.gpu.nvml import Nvml, Pace
 from swaplens.host.live import LiveHost
-from swaplens.kube.client import ApiError, KubeClient, in_cluster
+from swaplens.kube.client import ApiError, KubeClient
+from swaplens.kube.credentials import in_cluster
 from swaplens.kube.pod_watch import PodWatch
 from swaplens.kube.pods_file import PodsFile
 from swaplens.logs import log
@@ -75,10 +76,12 @@ def _pod_source(settings: NodeSettings, follow: bool) -> PodsFile | PodWatch | N
     if settings.kubeconfig:
         if not settings.node_name:
             raise SwaplensError("--kubeconfig needs --node-name, to list only this node's pods")
-        return PodWatch(KubeClient(settings.kubeconfig), settings.node_name, follow)
+        client = KubeClient(settings.kubeconfig, patient=not follow)
+        return PodWatch(client, settings.node_name, follow)
     if settings.node_name and in_cluster():
         try:
-            return PodWatch(KubeClient(), settings.node_name, follow)
+            client = KubeClient(own_account=True, patient=not follow)
+            return PodWatch(client, settings.node_name, follow)
         except ApiError as error:
             log.warning("pods: %s", error)
     log.info("pods: no API server or --pods-file, so requests and workloads are unknown")
