@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from swaplens.advise.checks import check_spec
 from swaplens.advise.history.usage import ContainerHistory, KillsSeen, Run, Usage
 from swaplens.advise.manifests.files import Manifest
-from swaplens.advise.manifests.workloads import read_workloads
+from swaplens.advise.manifests.workloads import read_inventory
 from swaplens.advise.patch import patch
 from swaplens.advise.report import report
 from swaplens.advise.sizing.advice import Policy, advise
@@ -21,7 +21,9 @@ DAY = 86400
 
 
 def parsed(manifest):
-    (workload,) = read_workloads([Manifest("test", "Pod", json.loads(json.dumps(manifest)))])
+    (workload,) = read_inventory(
+        [Manifest("test", "Pod", json.loads(json.dumps(manifest)))]
+    ).workloads
     return workload
 
 

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from swaplens.advise.history.promql import Scope, literal
 from swaplens.advise.history.usage import WorkloadHistory, fold
 from swaplens.advise.manifests.cluster import Cluster
 from swaplens.advise.manifests.files import read_manifests
-from swaplens.advise.manifests.workloads import read_workloads
-from swaplens.advise.report import WorkloadReport, report
+from swaplens.advise.manifests.workloads import read_inventory
+from swaplens.advise.report import Answer, report
 from swaplens.advise.sizing.advice import Policy, Profile
 from swaplens.advise.sizing.ledger import Packing
-from swaplens.advise.spec import Node, Workload, WorkloadKey, least_swap
+from swaplens.advise.spec import Inventory, Node, Workload, WorkloadKey, least_swap
 from swaplens.errors import SwaplensError, UsageError
 from swaplens.kube.client import KubeClient
 from swaplens.text import duration
@@ -62,7 +63,7 @@ class Question(Struct, frozen=True, kw_only=True):
         return (self.workload or "").lower() in names and self.namespace in (None, key.namespace)
 
 
-def gather(question: Question) -> list[WorkloadReport]:
+def gather(question: Question) -> Answer:
     """Specs come from files, else the cluster, else metrics."""
     if question.node_memory == 0:
         raise UsageError("--node-memory must be above 0")
@@ -73,18 +74,18 @@ def gather(question: Question) -> list[WorkloadReport]:
     if asked or not (question.filename or question.prometheus):
         cluster = Cluster(KubeClient(question.kubeconfig, question.context), question.namespace)
 
-    workloads = None
+    inventory = None
     if question.filename:
-        workloads = read_workloads(
+        inventory = read_inventory(
             read_manifests(question.filename), question.namespace or "default"
         )
     elif cluster:
-        workloads = cluster.workloads(
+        inventory = cluster.inventory(
             templates=question.output == "patch" or bool(question.packing)
         )
     history = _history(question) if question.prometheus else {}
-    if workloads is None:
-        workloads = [seen.workload for seen in history.values()]
+    workloads, problems = inventory or Inventory([seen.workload for seen in history.values()], [])
+    problems = [p for p in problems if p.key is None or question.selects(p.key)]
 
     policy, reports = Policy(question.profile, question.window, question.startup_peak), []
     any_node = least_swap(seen.node for seen in history.values() if seen.node)
@@ -94,13 +95,15 @@ def gather(question: Question) -> list[WorkloadReport]:
             node = _node(question, workload, seen.node if seen else None, cluster, any_node)
             containers = seen.containers if seen else {} if question.prometheus else None
             reports.append(report(workload, node, containers, policy, question.packing))
+    if not reports and problems:
+        raise SwaplensError(f"{problems[0].finding.reason} {problems[0].finding.fix}")
     if not reports:
         files = ("standard input" if name == "-" else name for name in question.filename)
         source = ", ".join(files) or ("the cluster" if cluster else "the history")
         named = f" named {question.workload}" if question.workload else ""
         within = f" in namespace {question.namespace}" if question.namespace else ""
         raise SwaplensError(f"{source}: no pod or workload{named}{within}")
-    return reports
+    return Answer(reports, problems)
 
 
 def _node(
@@ -121,7 +124,7 @@ def _node(
         )
     if question.node_swap is not None:
         return Node(node.memory, question.node_swap)
-    return Node(question.node_memory or node.memory, node.swap, node.kubelet_swaps)
+    return replace(node, memory=question.node_memory or node.memory)
 
 
 def _history(question: Question) -> dict[WorkloadKey, WorkloadHistory]:

@@ -1,6 +1,7 @@
 """The advice as a strategic merge patch."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -21,6 +22,8 @@ def patch(report: WorkloadReport) -> Patch:
     changes, notes = _changes(report)
     if not changes:
         return Patch(None, notes)
+    if not workload.patchable or workload.key.kind not in KINDS:
+        return Patch(None, [*_by_hand(workload, changes), *notes])
     spec: dict[str, Any] = defaultdict(list)
     for container in workload.containers:
         if memory := changes.get(container.name):
@@ -33,9 +36,8 @@ def patch(report: WorkloadReport) -> Patch:
     namespace, kind, name = workload.key
     for field in reversed(pod_spec_path(kind)):
         body = {field: body}
-    version = workload.api_version or KINDS.get(kind)
     identity = {"kind": kind, "metadata": {"name": name, "namespace": namespace}}
-    body = ({"apiVersion": version} if version else {}) | identity | body
+    body = {"apiVersion": workload.api_version or KINDS[kind]} | identity | body
     return Patch(body, [*_how_to_apply(workload, changes), *notes])
 
 
@@ -59,9 +61,20 @@ def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
     return changes, notes
 
 
+def _by_hand(workload: Workload, changes: dict[str, Resource]) -> Iterator[str]:
+    """A strategic merge on a custom kind would replace its whole list of containers."""
+    namespace, kind, name = workload.key
+    for container in workload.containers:
+        if memory := changes.get(container.name):
+            amounts = _resources(memory).items()
+            sizes = ", ".join(f"{field}.memory {amount['memory']}" for field, amount in amounts)
+            where = container.resources_at or f"container {container.name}"
+            yield f"{kind} {namespace}/{name}: set {sizes} at {where}"
+
+
 def _how_to_apply(workload: Workload, changes: dict[str, Resource]) -> list[str]:
     namespace, kind, name = workload.key
-    if kind in ("Pod", "Job") or kind not in KINDS:
+    if kind in ("Pod", "Job"):
         notes = [f"{kind} {namespace}/{name} takes no such patch live: merge it into its manifest."]
     else:
         notes = [f"kubectl patch {kind.lower()} {name} -n {namespace} --patch-file FILE"]

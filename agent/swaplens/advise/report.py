@@ -3,14 +3,14 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from swaplens.advise.checks import check_spec
+from swaplens.advise.checks import check_spec, check_workload
 from swaplens.advise.finding import Finding
 from swaplens.advise.history.usage import ContainerHistory, Usage
 from swaplens.advise.sizing import evidence
 from swaplens.advise.sizing.advice import Advice, Policy, advise
 from swaplens.advise.sizing.ledger import NodeLedger, Packing, check_ledger, ledger
 from swaplens.advise.sizing.vram import GpuAdvice, advise_gpu, check_gpu
-from swaplens.advise.spec import Container, Node, Role, Workload
+from swaplens.advise.spec import Container, Node, Problem, Role, Workload
 from swaplens.model.entitlement import NoSwapReason, Qos
 
 
@@ -28,6 +28,8 @@ class ContainerReport(Struct, kw_only=True):
     namespace: str
     workload_kind: str
     workload: str
+    part: str
+    replicas: int | None
     container: str
     role: Role | None
     qos: Qos
@@ -37,7 +39,7 @@ class ContainerReport(Struct, kw_only=True):
     no_swap_reason: NoSwapReason | None
     ceiling_bytes: int | None
     node_memory_bytes: int
-    node_swap_bytes: int
+    node_swap_bytes: int | None
     findings: list[Finding]
     history: Revision | None = None
     previous: Revision | None = None
@@ -50,6 +52,11 @@ class WorkloadReport(Struct, frozen=True):
     workload: Workload
     containers: list[ContainerReport]
     history: dict[str, ContainerHistory]
+
+
+class Answer(Struct, frozen=True):
+    reports: list[WorkloadReport]
+    problems: list[Problem]
 
 
 def report(
@@ -69,6 +76,7 @@ def report(
             _add_history(row, workload, container, history[container.name], node, own)
         elif history is not None:
             row.findings.append(evidence.NO_HISTORY)
+    main.findings += check_workload(workload, node)
     if packing:
         advised = {row.container: row.advice.memory for row in rows if row.advice}
         main.ledger = ledger(workload.resized(advised), node, packing)
@@ -82,6 +90,8 @@ def _from_spec(workload: Workload, container: Container, node: Node) -> Containe
         namespace=workload.key.namespace,
         workload_kind=workload.key.kind,
         workload=workload.key.name,
+        part=workload.part,
+        replicas=workload.replicas,
         container=container.name,
         role=container.role,
         qos=workload.qos,
@@ -91,7 +101,7 @@ def _from_spec(workload: Workload, container: Container, node: Node) -> Containe
         no_swap_reason=earned.reason,
         ceiling_bytes=limit and limit + earned.bytes,
         node_memory_bytes=node.memory,
-        node_swap_bytes=node.swap,
+        node_swap_bytes=node.swap if node.swap_known else None,
         findings=check_spec(workload, container, node),
     )
 

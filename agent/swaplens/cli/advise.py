@@ -12,6 +12,7 @@ from swaplens.advise.spec import MIB
 from swaplens.cli.options import option
 from swaplens.cli.values import TIME, Parsed, span
 from swaplens.model.quantity import parse_bytes
+from swaplens.text import printable
 from swaplens.views.advise import report as advise_output
 
 EXIT_FINDINGS = 3
@@ -105,9 +106,13 @@ def command(fail_on: Severity | None, **flags: Any) -> None:
       swaplens advise --prometheus URL --workload vllm -o patch >patch.yaml
     """
     question = Question(**flags)
-    reports = gather(question)
-    click.echo(_VIEWS[question.output](reports))
-    findings = (f for report in reports for row in report.containers for f in row.findings)
+    answer = gather(question)
+    click.echo(_VIEWS[question.output](answer))
+    findings = [problem.finding for problem in answer.problems]
+    if wrong := [finding for finding in findings if finding.severity == "error"]:
+        click.echo("\n".join(f"Error: {printable(each.reason)}" for each in wrong), err=True)
+        raise SystemExit(1)
+    findings += (f for report in answer.reports for row in report.containers for f in row.findings)
     if fail_on and (count := sum(finding.reaches(fail_on) for finding in findings)):
         click.echo(f"Findings at or above {fail_on}: {count}", err=True)
         raise SystemExit(EXIT_FINDINGS)

@@ -12,7 +12,7 @@ import yaml
 
 from swaplens.advise.finding import SEVERITIES
 from swaplens.advise.patch import patch
-from swaplens.advise.report import ContainerReport, Revision, WorkloadReport
+from swaplens.advise.report import Answer, ContainerReport, Revision
 from swaplens.advise.spec import quantity
 from swaplens.model.entitlement import NoSwapReason
 from swaplens.text import duration, printable, size
@@ -45,15 +45,20 @@ class _Text(NamedTuple):
     indent: int = 4
 
 
-def json(reports: Sequence[WorkloadReport]) -> str:
+def json(answer: Answer) -> str:
+    reports = answer.reports
     containers = [row for report in reports for row in report.containers]
-    return msgspec.json.format(msgspec.json.encode({"containers": containers})).decode()
+    problems = [{"origin": p.origin, **msgspec.structs.asdict(p.finding)} for p in answer.problems]
+    return msgspec.json.format(
+        msgspec.json.encode({"containers": containers, "problems": problems})
+    ).decode()
 
 
-def patches(reports: Sequence[WorkloadReport]) -> str:
+def patches(answer: Answer) -> str:
     """One YAML document for each workload that changes."""
-    documents, left_out = [], []
-    for change in map(patch, reports):
+    documents = []
+    left_out = [f"# {p.finding.severity}: {printable(p.finding.reason)}\n" for p in answer.problems]
+    for change in map(patch, answer.reports):
         comments = "".join(f"# {printable(note)}\n" for note in change.notes)
         if change.body:
             documents.append(comments + yaml.safe_dump(change.body, sort_keys=False))
@@ -64,18 +69,30 @@ def patches(reports: Sequence[WorkloadReport]) -> str:
     return "".join(left_out) + ("---\n".join(documents).rstrip() or "# Nothing to change.\n{}")
 
 
-def table(reports: Sequence[WorkloadReport]) -> str:
+def table(answer: Answer) -> str:
     """Laid out here: a table library takes seconds over 1,000 workloads, and cuts names short."""
+    reports = answer.reports
     history = any(report.history for report in reports)
     headings = (*_SPEC_HEADINGS, *(_HISTORY_HEADINGS if history else ()))
     lines: list[_Row | _Text] = [_Row("", headings, bold=True)]
     for report in reports:
         (namespace, kind, name), first = report.workload.key, report.containers[0]
-        node = f"node of {size(first.node_memory_bytes)} + {size(first.node_swap_bytes)} swap"
+        swap = (
+            ", swap unknown"
+            if first.node_swap_bytes is None
+            else f" + {size(first.node_swap_bytes)} swap"
+        )
+        node = f"node of {size(first.node_memory_bytes)}{swap}"
+        name += f" ({first.part})" if first.part else ""
         lines.append(_Text(f"{kind} {namespace}/{name}: {first.qos}, {node}", indent=0))
         for row in report.containers:
             lines += _container(row)
         lines.append(_Text(""))
+    for problem in answer.problems:
+        lines += [
+            _Text(problem.finding.reason, problem.finding.severity, 0),
+            _Text(f"Fix: {problem.finding.fix}", indent=6),
+        ]
     width = min(shutil.get_terminal_size().columns, 120)
     longest = max(len(line.label) for line in lines if isinstance(line, _Row))
     labels = max(0, min(longest, width - _CELL * len(headings)))
@@ -83,7 +100,7 @@ def table(reports: Sequence[WorkloadReport]) -> str:
         _columns(line, labels) if isinstance(line, _Row) else _paragraph(line, width)
         for line in lines
     )
-    return "\n".join((*rendered, _summary(reports)))
+    return "\n".join((*rendered, _summary(answer)))
 
 
 def _container(row: ContainerReport) -> Iterator[_Row | _Text]:
@@ -169,8 +186,9 @@ def _paragraph(line: _Text, width: int) -> str:
     return text if line.indent else click.style(text, bold=True)
 
 
-def _summary(reports: Sequence[WorkloadReport]) -> str:
-    rows = [row for report in reports for row in report.containers]
+def _summary(answer: Answer) -> str:
+    rows = [row for report in answer.reports for row in report.containers]
     counts = Counter(finding.severity for row in rows for finding in row.findings)
+    counts.update(problem.finding.severity for problem in answer.problems)
     found = ", ".join(f"{counts[level]} {level}" for level in reversed(SEVERITIES) if counts[level])
     return f"{_count(len(rows), 'container')}. Findings: {found or 'none'}."
