@@ -138,7 +138,8 @@ def test_a_container_pinned_at_its_limit_is_followed_at_a_bounded_cost():
     for _ in range(2):
         earlier = hits()
         eventually(lambda earlier=earlier: earlier < one(exported) <= hits(), 200, 2)
-    print("share of an emulated core:", one("rate(process_cpu_seconds_total[1m])"))
+    # An agent that woke for every `max` event would take a whole core.
+    assert one("rate(process_cpu_seconds_total[1m])") < 0.5
 
 
 def test_a_restarted_container_keeps_its_series():

@@ -14,6 +14,7 @@ def test_a_containers_figures(node, watch):
     cgroup = pod["server"].cgroup
     cgroup.set(usage=7000 * MIB, swap=256 * MIB, swap_peak=300 * MIB, swap_events=(3, 5))
     cgroup.set(anon=5000 * MIB, file=1900 * MIB, shmem=400 * MIB, kernel=100 * MIB)
+    cgroup.set(active_file=500 * MIB, file_mapped=700 * MIB, io_stall=(750_000, 0))
     cgroup.set(inactive_file=1000 * MIB, swapcached=56 * MIB, stall=(2_500_000, 1_250_000))
     cgroup.set(pswpin=10, zswpin=5, pswpout=20, zswpout=7, pgmajfault=9, workingset_refault_file=4)
     cgroup.count(high=2)
@@ -26,6 +27,9 @@ def test_a_containers_figures(node, watch):
         "memory_request_bytes": 4 * GIB,
         "memory_limit_bytes": 8 * GIB,
         "demand_peak_bytes": (5000 + 400 + 100 + 256 - 56) * MIB,
+        "memory_mapped_bytes": 300 * MIB,
+        "zswap_bytes": None,
+        "io_stall_seconds_total": 0.75,
         "memory_anon_bytes": 5000 * MIB,
         "memory_file_bytes": 1900 * MIB,
         "memory_shmem_bytes": 400 * MIB,
@@ -133,7 +137,7 @@ def test_the_demand_peak_catches_a_short_burst_but_not_page_cache(node, watch):
     agent = watch(node).tick(3)
     cgroup.set(usage=3 * GIB, anon=3 * GIB)
     agent.tick()
-    cgroup.set(usage=7 * GIB, anon=GIB, file=6 * GIB)
+    cgroup.set(usage=7 * GIB, anon=GIB, file=6 * GIB, inactive_file=6 * GIB)
     assert agent.tick(116).scrape.value("container_demand_peak_bytes") == 3 * GIB
     assert agent.tick(10).scrape.value("container_demand_peak_bytes") == GIB
 

@@ -56,19 +56,27 @@ class FakeCgroup:
         self.folder = node.root / f"sys/fs/cgroup{path}"
         self.events, self.local_events = Counter(), Counter()
         self.stat = dict.fromkeys([*STAT_KEYS, *node.extra_stat_keys], 0)
+        self.peak = 0
         node.cgroups[path] = self
         self.write_events()
         self.set(usage=MIB, swap=0, limit=limit or "max", stall=(0, 0), anon=MIB, swap_peak=0)
+        self.set(io_stall=(0, 0))
         self.set(swap_limit="max" if swap_limit is None else swap_limit, swap_events=(0, 0))
         write(self.folder / "memory.oom.group", f"{int(group)}\n")
 
-    def set(self, stall=None, swap_events=None, **values):
-        """Set usage, swap, limit, swap_limit, swap_peak, or any key of memory.stat."""
+    def set(self, stall=None, io_stall=None, swap_events=None, **values):
+        """Set usage, swap, limit, swap_limit, peak, swap_peak, or any key of memory.stat.
+
+        The peak follows the usage, unless it is given.
+        """
+        if "usage" in values or "peak" in values:
+            self.peak = values.setdefault("peak", max(self.peak, values.get("usage", 0)))
         files = {
             "usage": "memory.current",
             "swap": "memory.swap.current",
             "limit": "memory.max",
             "swap_limit": "memory.swap.max",
+            "peak": "memory.peak",
             "swap_peak": "memory.swap.peak",
         }
         if stat := {key: value for key, value in values.items() if key not in files}:
@@ -78,6 +86,8 @@ class FakeCgroup:
             write(self.folder / files[name], f"{values[name]}\n")
         if stall:
             write(self.folder / "memory.pressure", pressure(*stall))
+        if io_stall:
+            write(self.folder / "io.pressure", pressure(*io_stall))
         if swap_events:
             counts = {"high": 0, "max": swap_events[0], "fail": swap_events[1]}
             write(self.folder / "memory.swap.events", keyed(counts))

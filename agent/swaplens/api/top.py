@@ -20,24 +20,24 @@ from swaplens.api.schema.top import (
     share,
 )
 from swaplens.model import thresholds
-from swaplens.model.oom.incident import to_limit
+from swaplens.model.oom.incident import from_limit, to_limit
 from swaplens.model.snapshot import ContainerKey, Gpu, LastKill, Snapshot, Status
 
-_LEAST_FILL = 0.2  # Below this share of its room, fast growth is only a start-up.
 _GRAVITY = {concern: rank for rank, concern in enumerate(reversed(get_args(Concern)), 1)}
 
 
-def _badness(row: TopRow) -> tuple[int, bool, float]:
+def _badness(row: TopRow) -> tuple[bool, bool, int, bool, float]:
     gravity = sum(1 << _GRAVITY[concern] for concern in row.concerns)
-    return -gravity, not row.oom_kills, -max(row.swap_ratio or 0, row.working_set_ratio or 0)
+    fill = max(row.swap_ratio or 0, row.working_set_ratio or 0)
+    return not row.concerns, row.is_gone, -gravity, not row.oom_kills, -fill
 
 
 ORDERS: Mapping[str, Callable[[TopRow], Any]] = {
     "worst": _badness,
     "ram": lambda row: -(row.memory_usage_bytes or 0),
     "swap": lambda row: -(row.swap_usage_bytes or 0),
-    "thrash": lambda row: -(row.thrash_bytes_per_second or 0),
-    "stall": lambda row: -(row.stall_ratio or 0),
+    "thrash": lambda row: -(row.read_back or 0),
+    "stall": lambda row: -(row.worst_stall or 0),
     "vram": lambda row: -(row.gpu_memory_bytes or 0),
     "kill-in": lambda row: math.inf if row.seconds_to_kill is None else row.seconds_to_kill,
     "kills": lambda row: -row.oom_kills,
@@ -127,9 +127,11 @@ def _running(snapshot: Snapshot) -> Iterator[TopRow]:
             swap_disabled=memory.swap_disabled,
             thrash_bytes_per_second=memory.thrash,
             stall_ratio=memory.stall_ratio,
+            file_refault_bytes_per_second=memory.refault_rate,
+            io_stall_ratio=memory.io_stall_ratio,
             gpu_memory_bytes=vram.get(memory.key),
             headroom_bytes=memory.headroom,
-            seconds_to_kill=share(memory.headroom, max(memory.growth or 0, 0)),
+            seconds_to_kill=share(memory.headroom, memory.growth),
             oom_kills=kills.containers.get(memory.key, 0),
             last_kill=_kill(kills.last_by_container.get(memory.key)),
         )
@@ -138,10 +140,17 @@ def _running(snapshot: Snapshot) -> Iterator[TopRow]:
 def _killed_and_stopped(snapshot: Snapshot) -> Iterator[TopRow]:
     """A container in a crash loop has no cgroup for most of the time."""
     kills, running = snapshot.kills, {memory.key for memory in snapshot.memory.containers}
+    live_pods = {memory.key for memory in snapshot.memory.pods}
     for key, count in kills.containers.items():
         if count and key not in running:
             last = _kill(kills.last_by_container.get(key))
-            yield TopRow(*key, running=False, oom_kills=count, last_kill=last)
+            yield TopRow(
+                *key,
+                running=False,
+                is_gone=key[:2] not in live_pods,
+                oom_kills=count,
+                last_kill=last,
+            )
 
 
 def _whole_pods(snapshot: Snapshot) -> Iterator[TopRow]:
@@ -154,7 +163,14 @@ def _whole_pods(snapshot: Snapshot) -> Iterator[TopRow]:
     running = {memory.key: memory for memory in snapshot.memory.pods}
     for pod in {*+untied, *kills.last_by_pod, *(running.keys() - with_rows)}:
         last = _kill(kills.last_by_pod.get(pod))
-        row = TopRow(*pod, None, pod in running, oom_kills=max(untied[pod], 0), last_kill=last)
+        row = TopRow(
+            *pod,
+            None,
+            pod in running,
+            is_gone=pod not in running,
+            oom_kills=max(untied[pod], 0),
+            last_kill=last,
+        )
         if memory := running.get(pod):
             row = structs.replace(
                 row,
@@ -174,18 +190,40 @@ def _units(snapshot: Snapshot) -> tuple[TopUnit, ...]:
 
 
 def _concerns(row: TopRow, now: float) -> tuple[Concern, ...]:
-    is_stalled = (row.stall_ratio or 0) > thresholds.STALL_RATIO
-    reads_back = (row.thrash_bytes_per_second or 0) > thresholds.THRASH_BYTES_PER_SECOND
+    """The conditions of the default alerts, without their wait."""
+    from_swap = _is_thrashing(row.thrash_bytes_per_second, row.worst_stall)
+    from_files = _is_thrashing(row.file_refault_bytes_per_second, row.worst_stall)
     holds_much = (row.swap_usage_bytes or 0) > thresholds.HIGH_SWAP_BYTES
-    is_soon = row.seconds_to_kill is not None and row.seconds_to_kill < thresholds.KILL_SOON_SECONDS
-    held = (row.memory_working_set_bytes or 0) + (row.swap_usage_bytes or 0)
+    is_stalled = (row.stall_ratio or 0) > thresholds.STALL_RATIO
     holds: dict[Concern, bool] = {
         "killed": row.last_kill is not None
         and now - row.last_kill.time < thresholds.RECENT_SECONDS,
-        "thrashing": reads_back and (is_stalled or row.stall_ratio is None),
-        "kill_soon": is_soon and held >= _LEAST_FILL * (held + (row.headroom_bytes or 0)),
+        "thrashing": from_swap,
+        "file_thrashing": from_files,
+        "kill_soon": _is_kill_soon(row),
         "swap_high": holds_much and (row.swap_ratio or 0) > thresholds.HIGH_SWAP_RATIO,
-        "stalled": is_stalled and not reads_back,
-        "near_limit": (row.working_set_ratio or 0) > thresholds.NEAR_LIMIT_RATIO,
+        "stalled": is_stalled and not from_swap and not from_files,
+        "near_limit": _is_near_limit(row),
     }
     return tuple(concern for concern, is_so in holds.items() if is_so)
+
+
+def _is_thrashing(rate: float | None, stall: float | None) -> bool:
+    is_stalled = stall is None or stall > thresholds.STALL_RATIO
+    return is_stalled and (rate or 0) > thresholds.THRASH_BYTES_PER_SECOND
+
+
+def _is_kill_soon(row: TopRow) -> bool:
+    left = share(row.headroom_bytes, from_limit(row.memory_limit_bytes))
+    if left is None or row.seconds_to_kill is None:
+        return False
+    is_soon = row.seconds_to_kill < thresholds.KILL_SOON_SECONDS
+    return is_soon and left < thresholds.KILL_SOON_HEADROOM_RATIO
+
+
+def _is_near_limit(row: TopRow) -> bool:
+    fill = row.working_set_ratio or 0
+    if row.stall_ratio is None:
+        return fill > thresholds.NEAR_LIMIT_RATIO_WITHOUT_PSI
+    is_stalled = row.stall_ratio > thresholds.NEAR_LIMIT_STALL_RATIO
+    return is_stalled and fill > thresholds.NEAR_LIMIT_RATIO

@@ -1,13 +1,15 @@
 """Reads the memory files of cgroups, one file across many cgroups at a time."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kernel.cgroup_reader import SHORT_FILE_SIZE, CgroupReader, Parsed
+from swaplens.kernel.cgroup_reader import SHORT_FILE_SIZE, CgroupReader
 from swaplens.kernel.parsers import (
-    KeyedParser,
+    NamedParser,
+    Pressure,
     parse_count,
     parse_limit,
     parse_pressure,
@@ -17,7 +19,9 @@ from swaplens.model.readings import Reading, Stat
 
 _FAST_SIZE = 32  # Files read every second may use the reserved quarter of the descriptors.
 _STAT_SIZE = 8192
-_parse_swap_events = lru_cache(maxsize=256)(KeyedParser(b"max", b"fail"))
+_READ_TOGETHER = 8
+_parse_swap_events = lru_cache(maxsize=256)(NamedParser("max fail"))
+_NO_PRESSURE = Pressure()
 
 
 class CgroupFiles(CgroupReader):
@@ -45,10 +49,10 @@ class CgroupFiles(CgroupReader):
         return self._parse_each(count_files, texts, parse_count)
 
     def totals(self, paths: Sequence[str]) -> list[Reading]:
-        """What pods need."""
+        """A pod's files, without its costly memory.stat."""
         refusals = self._column(paths, "memory.swap.events", _parse_swap_events)
         return [
-            Reading(usage, swap, limit, swap_max_events=refused[0] if refused else None)
+            Reading(usage, swap, limit, swap_max_events=refused["max"] if refused else None)
             for usage, swap, limit, refused in zip(
                 *self._total_columns(paths), refusals, strict=True
             )
@@ -57,25 +61,59 @@ class CgroupFiles(CgroupReader):
     def units(self, paths: Sequence[str]) -> list[Reading]:
         swap_limits = self._column(paths, "memory.swap.max", parse_limit)
         return [
-            Reading(usage, swap, limit, swap_limit, stat=stat)
+            Reading(usage=usage, swap=swap, limit=limit, swap_limit=swap_limit, stat=stat)
             for usage, swap, limit, swap_limit, stat in zip(
-                *self._total_columns(paths), swap_limits, self._stats(paths), strict=True
+                *self._total_columns(paths), swap_limits, self.stats(paths), strict=True
             )
         ]
 
     def containers(self, paths: Sequence[str]) -> list[Reading]:
-        usage, swap, limits = self._total_columns(paths)
+        limits = self._column(paths, "memory.max", parse_limit)
         swap_limits = self._column(paths, "memory.swap.max", parse_limit)
         for index, path in enumerate(paths):
-            if "/crio-" in path:  # crun puts the limits on a child.
+            # crun puts the limits on a child. Under containerd it shows by what it leaves as the
+            # swap limit here: none, or the memory limit.
+            if "/crio-" in path or swap_limits[index] in (limits[index], math.inf):
                 for column, name in ((limits, "memory.max"), (swap_limits, "memory.swap.max")):
                     inner = self._once(f"{path}/container", name, parse_limit)
                     column[index] = _least(column[index], inner)
-        peaks = self._counts(paths, "memory.swap.peak")
-        refusals = _split(self._column(paths, "memory.swap.events", _parse_swap_events))
-        stalls = _split(self._column(paths, "memory.pressure", parse_pressure))
-        columns = (usage, swap, limits, swap_limits, peaks, *refusals, self._stats(paths), *stalls)
-        return list(map(Reading, *columns))
+        # The peaks come first, so that one that is still growing never seems to have shrunk.
+        peaks = self._counts(paths, "memory.peak")
+        swap_peaks = self._counts(paths, "memory.swap.peak")
+        swaps = self._counts(paths, "memory.swap.current")
+        usages, stats = self._usage_and_stats(paths)
+        refusals = [r or {} for r in self._column(paths, "memory.swap.events", _parse_swap_events)]
+        stalls, io_stalls = (self._stalls(paths, f"{kind}.pressure") for kind in ("memory", "io"))
+        return [
+            Reading(
+                usage=usages[index],
+                swap=swaps[index],
+                limit=limits[index],
+                swap_limit=swap_limits[index],
+                swap_peak=swap_peaks[index],
+                swap_max_events=refusals[index].get("max"),
+                swap_fail_events=refusals[index].get("fail"),
+                stat=stats[index],
+                stall_some=stalls[index].some,
+                stall_full=stalls[index].full,
+                io_stall=io_stalls[index].some,
+                peak=peaks[index],
+            )
+            for index in range(len(paths))
+        ]
+
+    def _usage_and_stats(self, paths: Sequence[str]) -> tuple[list[int | None], list[Stat]]:
+        """Demand is the one less a part of the other, so both must be of one instant."""
+        usages: list[int | None] = []
+        stats: list[Stat] = []
+        for start in range(0, len(paths), _READ_TOGETHER):
+            some = paths[start : start + _READ_TOGETHER]
+            usages += self._counts(some, "memory.current")
+            stats += self.stats(some)
+        return usages, stats
+
+    def _stalls(self, paths: Sequence[str], name: str) -> list[Pressure]:
+        return [stall or _NO_PRESSURE for stall in self._column(paths, name, parse_pressure)]
 
     def swap_peak(self, path: str) -> int | None:
         return self._once(path, "memory.swap.peak", parse_count)
@@ -89,15 +127,9 @@ class CgroupFiles(CgroupReader):
             self._column(paths, "memory.max", parse_limit),
         )
 
-    def _stats(self, paths: Sequence[str]) -> list[Stat]:
+    def stats(self, paths: Sequence[str]) -> list[Stat]:
         stats = self._column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
         return [stat or Stat() for stat in stats]
-
-
-def _split(
-    pairs: Sequence[Sequence[Parsed] | None],
-) -> tuple[list[Parsed | None], list[Parsed | None]]:
-    return [p[0] if p else None for p in pairs], [p[1] if p else None for p in pairs]
 
 
 def _least(outer: float | None, inner: float | None) -> float | None:

@@ -4,23 +4,50 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kernel.parsers import SWAP_TRAFFIC_KEYS, KeyedParser, parse_pressure, swap_bytes
+from swaplens.kernel.parsers import (
+    SWAP_TRAFFIC_KEYS,
+    NamedParser,
+    Pressure,
+    in_bytes,
+    pages_swapped_in,
+    pages_swapped_out,
+    parse_pressure,
+)
 from swaplens.model.identity.layout import is_within
 from swaplens.model.snapshot import DeviceKind, NodeMemory, SwapDevice
 
 Parsed = TypeVar("Parsed")
 
 _SECTOR = 512
-_MEMINFO_LINE = re.compile(rb"^(\w+): +(\d{1,20})( kB)?\n", re.MULTILINE)
-_SWAP_LINE = re.compile(
-    rb"^(.+?)\s+(partition|file)\s+(\d{1,20})\s+(\d{1,20})\s+-?\d+$", re.MULTILINE
-)
+# The formats are in the kernel's Documentation/filesystems/proc.rst, admin-guide/iostats.rst and
+# admin-guide/blockdev/zram.rst.
+
+# SwapFree:        1048572 kB
+_MEMINFO_LINE = re.compile(rb"^(?P<key>\w+): +(?P<value>\d{1,20})(?P<unit> kB)?\n", re.MULTILINE)
 _SWAP_FREE = re.compile(rb"\nSwapFree: +(\d{1,15}) kB")
+# /dev/vdb    partition    1048572    20480    -2
+_SWAP_LINE = re.compile(
+    rb"^(?P<path>.+?)\s+(?P<kind>partition|file)\s+(?P<size>\d{1,20})\s+(?P<used>\d{1,20})\s+-?\d+$",
+    re.MULTILINE,
+)
+# 254 16 vdb 10 0 80 5 20 0 160 9 0 1500 14
+_DISK_LINE = re.compile(
+    r"^ *\d+ +\d+ (?P<disk>\S+) +(?P<reads>\d{1,20}) +\d+ +(?P<sectors_read>\d{1,20}) +\d+"
+    r" +(?P<writes>\d{1,20}) +\d+ +(?P<sectors_written>\d{1,20}) +\d+ +\d+ +(?P<busy_ms>\d{1,20}) ",
+    re.MULTILINE,
+)
+# A zram device's mm_stat: bytes stored, compressed, and taken of RAM; then five or six more.
+# 104857600 26214400 27262976 0 27262976 12 0 0 0
+_ZRAM_RAM = re.compile(rb"\A\s*\d+ +\d+ +(\d{1,20}) ")
+# In /proc/vmstat: oom_kill 3
 _OOM_KILLS = re.compile(rb"\noom_kill (\d{1,15})\n")
+# In /proc/stat: btime 1798893000
 _BOOT_TIME = re.compile(rb"\nbtime (\d{1,15})\n")
-_parse_swap_traffic = KeyedParser(*SWAP_TRAFFIC_KEYS)
+_parse_swap_traffic = NamedParser(SWAP_TRAFFIC_KEYS)
 
 
 class SwapArea(NamedTuple):
@@ -49,6 +76,7 @@ def parse_swaps(text: bytes) -> list[SwapArea]:
     ]
 
 
+# /dev/vda / ext4 rw,relatime 0 0
 def parse_mounts(text: bytes) -> list[Mount]:
     rows = (list(map(_unescape, line.split()[:4])) for line in text.splitlines())
     return [Mount(source, point, kind, options.split(",")) for source, point, kind, options in rows]
@@ -75,8 +103,7 @@ class NodeFiles:
         if memory.get("SwapTotal") == 0:
             self._health.say_once("there is no swap, so no container has an entitlement")
         traffic = self.parse("proc/vmstat", _parse_swap_traffic)
-        read, zswap_read, written, zswap_written = traffic or (None, None, None, None)
-        stall_some, stall_full = self.parse("proc/pressure/memory", parse_pressure) or (None, None)
+        stall_some, stall_full = self.parse("proc/pressure/memory", parse_pressure) or Pressure()
         if stall_some is None:
             self._health.say_once("PSI is off, so there are no stall figures; boot with psi=1")
         hugepages = memory.get("Hugetlb")
@@ -89,10 +116,12 @@ class NodeFiles:
             hugepages=hugepages,
             swap_total=memory.get("SwapTotal"),
             swap_free=memory.get("SwapFree"),
+            is_zswap_on=bool(memory.get("Zswapped"))
+            or self.line("sys/module/zswap/parameters/enabled") == "Y",
             zswap=memory.get("Zswap"),
             zswapped=memory.get("Zswapped"),
-            swap_in=swap_bytes(read, zswap_read, self._host.page_size),
-            swap_out=swap_bytes(written, zswap_written, self._host.page_size),
+            swap_in=in_bytes(pages_swapped_in(traffic), self.page_size) if traffic else None,
+            swap_out=in_bytes(pages_swapped_out(traffic), self.page_size) if traffic else None,
             stall_some=stall_some,
             stall_full=stall_full,
             devices=self._swap_devices(),
@@ -134,21 +163,30 @@ class NodeFiles:
         areas = {area.path: area for area in self.parse("proc/swaps", parse_swaps) or ()}
         self._disks = {p: self._disks.get(p) or self._disk(area) for p, area in areas.items()}
         diskstats = self.line("proc/diskstats") if areas else ""
+        traffic = {row["disk"]: row for row in _DISK_LINE.finditer(diskstats)}
         devices = []
         for path, area in areas.items():
             disk, kind = self._disks[path]
-            row = (
-                re.search(rf" {re.escape(disk)}((?: +\d{{1,20}}){{11}})", diskstats)
-                if disk
-                else None
-            )
-            if row:
-                reads, _, read, _, writes, _, written, _, _, busy, _ = map(int, row[1].split())
-                traffic = (reads, writes, read * _SECTOR, written * _SECTOR, busy / 1000)
-                devices.append(SwapDevice(path, disk, kind, area.size, area.used, *traffic))
-            else:
-                devices.append(SwapDevice(path, disk, kind, area.size, area.used))
+            ram = self._number(f"sys/block/{disk}/mm_stat", _ZRAM_RAM) if kind == "zram" else None
+            device = SwapDevice(path, disk, kind, size=area.size, used=area.used, ram=ram)
+            if row := traffic.get(disk):
+                device = structs.replace(
+                    device,
+                    reads=int(row["reads"]),
+                    writes=int(row["writes"]),
+                    read_bytes=int(row["sectors_read"]) * _SECTOR,
+                    written_bytes=int(row["sectors_written"]) * _SECTOR,
+                    busy=int(row["busy_ms"]) / 1000,
+                )
+            devices.append(device)
         return tuple(devices)
+
+    def _block_devices(self) -> list[str]:
+        try:
+            return self._host.names("sys/block") or []
+        except OSError as error:
+            self._health.stumbled(f"cannot list sys/block: {error.strerror}", "sys/block")
+            return []
 
     def _disk(self, area: SwapArea) -> tuple[str, DeviceKind]:
         """The block device that holds the area, by its name in diskstats, and its kind."""
@@ -157,7 +195,7 @@ class NodeFiles:
             holders = [m for m in self.mounts() if is_within(area.path, m.point.rstrip("/"))]
             source = max(reversed(holders), key=lambda m: len(m.point)).source if holders else ""
         name = source.rpartition("/")[2]
-        disks = self._host.names("sys/block") or []
+        disks = self._block_devices()
         if source.startswith("/dev/mapper/"):
             name = next((d for d in disks if self.line(f"sys/block/{d}/dm/name") == name), "")
         elif area.is_file and (name == "root" or not source.startswith("/dev/")):

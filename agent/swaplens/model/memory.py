@@ -1,6 +1,7 @@
 """From readings to the figures of containers, pods, units and the node."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import structs
@@ -26,24 +27,36 @@ def derive_memory(
     page_size: int,
 ) -> Memory:
     """`tracks` has the containers' readings, and `readings` those of every other cgroup."""
-    node_room = math.inf if node.available is None else node.available
-    rooms = [(f"{root}/", _room(readings.get(root, _UNREAD))) for root in members.pod_roots]
+    in_pods: Counter[str | None] = Counter()
+    for member in containers:
+        in_pods[member.pod_path] += tracks[member.path].reading.stat.droppable
+    roots = [(f"{root}/", _room(readings.get(root, _UNREAD))) for root in members.pod_roots]
     rows = []
     for member in containers:
-        pod = readings.get(member.pod_path or "", _UNREAD)
-        room = min(node_room, _room(pod))
-        for root, root_room in rooms:
-            if root_room < room and member.path.startswith(root):
-                room = root_room
-        track = tracks[member.path]
+        track, pod = tracks[member.path], readings.get(member.pod_path or "", _UNREAD)
+        outer_room = _room(pod, known_droppable=in_pods[member.pod_path])
+        for root, root_room in roots:
+            if root_room < outer_room and member.path.startswith(root):
+                outer_room = root_room
         reason = _why_no_swap(member, node, page_size) if track.reading.swap_limit == 0 else None
-        high_events = events.get(member.path, _NO_EVENTS).high
-        rows.append(_container(member, track, pod.limit, room, node.swap_free, reason, high_events))
+        row = _container(
+            member,
+            track,
+            pod_limit=pod.limit,
+            headroom=_headroom(track.reading, outer_room, node),
+            swap_disabled=reason,
+            high_events=events.get(member.path, _NO_EVENTS).high,
+            is_zswap_on=node.is_zswap_on,
+        )
+        rows.append(row)
 
     pods = _pods(members, readings, events)
     units = _units(members, readings)
     if pods or units:
-        units.append(_remainder(node, [*pods, *units]))
+        holders = [tracks[member.path].reading for member in containers]
+        holders += [readings.get(unit.path, _UNREAD) for unit in members.units]
+        charged = sum(reading.stat.hugetlb or 0 for reading in holders)
+        units.append(_remainder(node, [*pods, *units], charged_hugepages=charged))
     limits = [row.swap_limit for row in rows if row.swap_limit is not None]
     node = structs.replace(
         node,
@@ -53,20 +66,23 @@ def derive_memory(
     return Memory(node, tuple(rows), tuple(pods), tuple(units))
 
 
-def _room(reading: Reading) -> float:
+def _room(reading: Reading, *, known_droppable: int = 0) -> float:
+    """What fits under this cgroup's limit once all is dropped that can be."""
     if reading.limit is None or reading.usage is None:
         return math.inf
-    return reading.limit - reading.usage
+    droppable = max(reading.stat.droppable, known_droppable)
+    return reading.limit - max(reading.usage - droppable, 0)
 
 
 def _container(
     member: Member,
     track: Track,
+    *,
     pod_limit: float | None,
-    outer_room: float,
-    node_swap_free: int | None,
+    headroom: int | None,
     swap_disabled: NoSwapReason | None,
     high_events: int | None,
+    is_zswap_on: bool,
 ) -> ContainerMemory:
     reading = track.reading
     stat, usage, limit = reading.stat, reading.usage, reading.limit
@@ -80,6 +96,9 @@ def _container(
         key=member.key,
         working_set=working_set,
         demand_peak=track.demand_peak,
+        need_max=track.need_max,
+        mapped=stat.mapped,
+        zswap=stat.zswap if is_zswap_on or stat.zswap else None,
         anon=stat.anon,
         file=stat.file,
         shmem=stat.shmem,
@@ -87,7 +106,7 @@ def _container(
         swap_peak=reading.swap_peak,
         swap_limit=reading.swap_limit,
         swap_disabled=swap_disabled,
-        headroom=_headroom(reading, outer_room, node_swap_free),
+        headroom=headroom,
         growth=rates.growth,
         swap_in=stat.swap_in,
         swap_out=stat.swap_out,
@@ -95,6 +114,9 @@ def _container(
         stall_some=reading.stall_some,
         stall_full=reading.stall_full,
         stall_ratio=rates.stall,
+        io_stall=reading.io_stall,
+        io_stall_ratio=rates.io_stall,
+        refault_rate=rates.refault,
         major_faults=stat.major_faults,
         file_refault=stat.file_refault,
         high_events=high_events,
@@ -103,17 +125,23 @@ def _container(
     )
 
 
-def _headroom(reading: Reading, outer_room: float, node_swap_free: int | None) -> int | None:
-    stat = reading.stat
-    if reading.usage is None or reading.limit is None or stat.file is None or stat.shmem is None:
-        return None
-    room = min(reading.limit - reading.usage, outer_room)
-    if room == math.inf:
+def _headroom(reading: Reading, outer_room: float, node: NodeMemory) -> int | None:
+    if reading.limit is None or reading.demand is None:
         return None
     swap_room = 0.0
-    if node_swap_free and reading.swap_limit is not None and reading.swap is not None:
-        swap_room = min(reading.swap_limit - reading.swap, node_swap_free)
-    return int(max(room, 0) + max(stat.file - stat.shmem, 0) + max(swap_room, 0))
+    can_swap = node.swappiness != 0  # At 0, reclaim at a limit never swaps.
+    if can_swap and node.swap_free and reading.swap_limit is not None and reading.swap is not None:
+        swap_room = max(min(reading.swap_limit - reading.swap, node.swap_free), 0)
+    room = max(min(_room(reading), outer_room), 0) + swap_room
+    if node.available is not None:  # It already counts the cache that can be dropped.
+        room = min(room, node.available + swap_room * (1 - _zram_share(node)))
+    return None if room == math.inf else int(room)
+
+
+def _zram_share(node: NodeMemory) -> float:
+    """The share of a swapped page that stays in the node's RAM, going by those so far."""
+    used = sum(device.used for device in node.devices)
+    return min(sum(device.ram or 0 for device in node.devices) / used, 1) if used else 0
 
 
 def _why_no_swap(member: Member, node: NodeMemory, page_size: int) -> NoSwapReason:
@@ -162,11 +190,14 @@ def _units(members: Members, readings: Mapping[str, Reading]) -> list[UnitMemory
     return rows
 
 
-def _remainder(node: NodeMemory, rows: Sequence[PodMemory | UnitMemory]) -> UnitMemory:
+def _remainder(
+    node: NodeMemory, rows: Sequence[PodMemory | UnitMemory], *, charged_hugepages: int
+) -> UnitMemory:
     """What closes the node's ledger: the kernel, unnamed pods and charges of removed cgroups."""
     usage = swap = None
     if node.free is not None:
-        usage = _less(node.total, (node.free, node.hugepages, *(row.usage for row in rows)))
+        hugepages = _less(node.hugepages, [charged_hugepages])  # Those are in the rows.
+        usage = _less(node.total, (node.free, hugepages, *(row.usage for row in rows)))
     if node.swap_free is not None:
         swap = _less(node.swap_total, (node.swap_free, *(row.swap for row in rows)))
     return UnitMemory(("other",), usage, swap)

@@ -16,14 +16,43 @@ class Stat(Struct, frozen=True, gc=False):
     anon: int | None = None
     file: int | None = None
     shmem: int | None = None
-    kernel: int | None = None
+    kernel: int | None = None  # With slab and the zswap pool.
+    sock: int | None = None
     swapcached: int | None = None
+    active_file: int | None = None
     inactive_file: int | None = None
     unevictable: int | None = None
+    file_mapped: int | None = None  # With the shared memory that is mapped.
+    slab_reclaimable: int | None = None
+    zswap: int | None = None  # Compressed.
+    hugetlb: int | None = None  # Only where huge pages are charged to cgroups.
     major_faults: int | None = None
     file_refault: int | None = None
+    reclaimed: int | None = None  # By tasks that had to wait for it, as at a limit.
     swap_in: int | None = None
     swap_out: int | None = None
+
+    @property
+    def cache(self) -> int:
+        """The file pages that can be dropped: neither shared memory nor locked."""
+        return (self.active_file or 0) + (self.inactive_file or 0)
+
+    @property
+    def droppable(self) -> int:
+        return self.cache + (self.slab_reclaimable or 0)
+
+    @property
+    def mapped(self) -> int | None:
+        """The kernel does not say how much shared memory is mapped. This takes it all to be."""
+        if self.file_mapped is None or self.shmem is None:
+            return None
+        return max(self.file_mapped - self.shmem, 0)
+
+    @property
+    def mapped_cache(self) -> int:
+        """The most of `cache` that can be mapped. Locked pages are mapped, but not in it."""
+        locked = max((self.file or 0) - (self.shmem or 0) - self.cache, 0)
+        return min(max((self.file_mapped or 0) - locked, 0), self.cache)
 
 
 class Reading(Struct, frozen=True, gc=False):
@@ -39,15 +68,29 @@ class Reading(Struct, frozen=True, gc=False):
     stat: Stat = Stat()
     stall_some: float | None = None
     stall_full: float | None = None
+    io_stall: float | None = None
+    peak: int | None = None  # Of the usage. Since Linux 5.19.
 
     @property
     def demand(self) -> int | None:
         """The memory that cannot simply be dropped, in RAM or in swap."""
         stat = self.stat
-        if stat.anon is None or stat.shmem is None:
+        if self.usage is None or stat.inactive_file is None:
             return None
-        only_in_swap = max((self.swap or 0) - (stat.swapcached or 0), 0)
-        return stat.anon + stat.shmem + (stat.kernel or 0) + only_in_swap
+        # What zswap holds counts as swap at its full size, so its pool must not count too.
+        in_ram = max(self.usage - stat.droppable - (stat.zswap or 0), 0)
+        return in_ram + max((self.swap or 0) - (stat.swapcached or 0), 0)
+
+    @property
+    def need(self) -> int | None:
+        """Demand and mapped pages, each once."""
+        demand = self.demand
+        return None if demand is None else demand + self.stat.mapped_cache
+
+    @property
+    def spare(self) -> int:
+        """The usage that is no part of the need."""
+        return self.stat.droppable - self.stat.mapped_cache
 
 
 class Events(Struct, frozen=True, gc=False):

@@ -1,11 +1,13 @@
 """The flight recorder: the last minutes of each container, in bounded memory."""
 
+import math
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
+from swaplens.model.need import need_between, need_so_far
 from swaplens.model.readings import Reading
 
 KEPT_SECONDS = 180
@@ -14,37 +16,68 @@ PEAK_SECONDS = 120
 MAX_GONE_TRACKS = 256
 _SHORTEST_RATE_SPAN = 0.9
 _JITTER = 0.5
+_BLIND_SECONDS = 5  # After a longer gap, a burst may have come and gone.
+_START_UP_SECONDS = 60
+_LATELY_SECONDS = 10
+_LEVEL_BYTES = 1 << 20  # A rise of less over the rate's span is noise.
+_MOST_IN_WRITEBACK = 1 << 20
 
 
 class Point(Struct, frozen=True, gc=False):
     time: float
     swap_in: int | None
     stall: float | None
-    demand: int | None
+    demand: int | None = None
+    file_refault: int | None = None
+    io_stall: float | None = None
 
 
 class Rates(Struct, frozen=True, gc=False):
     thrash: float | None = None
     stall: float | None = None
     growth: float | None = None
+    refault: float | None = None
+    io_stall: float | None = None
 
 
 class Track:
     """The full readings of one cgroup."""
 
-    __slots__ = ("demand_peak", "points", "reading")
+    __slots__ = ("demand_peak", "need_max", "points", "reading", "started")
 
-    def __init__(self) -> None:
+    def __init__(self, started: float = -math.inf) -> None:
+        """`started` is when the cgroup appeared, if that was seen."""
+        self.started = started
         self.points: deque[Point] = deque()
         self.reading = Reading()
         self.demand_peak: int | None = None
+        self.need_max: int | None = None
 
-    def add(self, now: float, reading: Reading) -> None:
+    def add(self, now: float, reading: Reading, *, is_watched: bool) -> None:
+        """`is_watched`: its usage was read each second since its last reading, or its start."""
+        self._raise_need(reading, is_watched)
+        stat = reading.stat
+        if (swap_out := undipped(self.reading.stat.swap_out, stat.swap_out)) != stat.swap_out:
+            reading = structs.replace(reading, stat=structs.replace(stat, swap_out=swap_out))
         self.reading = reading
-        self.add_point(Point(now, reading.stat.swap_in, reading.stall_some, reading.demand))
+        point = Point(
+            time=now,
+            swap_in=stat.swap_in,
+            stall=reading.stall_some,
+            demand=reading.demand,
+            file_refault=stat.file_refault,
+            io_stall=reading.io_stall,
+        )
+        self.add_point(point)
         start = now - PEAK_SECONDS
         recent = [p.demand for p in self.points if p.time >= start and p.demand is not None]
         self.demand_peak = max(recent) if recent else None
+
+    def _raise_need(self, reading: Reading, is_watched: bool) -> None:
+        if self.need_max is None and (self.points or not is_watched):
+            self.need_max = need_so_far(reading)
+        elif (need := need_between(self.reading, reading, is_watched=is_watched)) is not None:
+            self.need_max = max(self.need_max or 0, need)
 
     def add_point(self, point: Point) -> None:
         self.points.append(point)
@@ -53,20 +86,43 @@ class Track:
 
     def rates(self) -> Rates:
         """Per second over the last 30 s, or over as much of that as was seen."""
-        new = self.points[-1]
-        start = new.time - RATE_SECONDS + _JITTER
-        for old in reversed(self.points):
-            if old.time <= start:
-                break
+        old, new = self._before(RATE_SECONDS), self.points[-1]
         span = new.time - old.time
         if span < _SHORTEST_RATE_SPAN:
             return Rates()
-        growth = None
-        if old.demand is not None and new.demand is not None:
-            growth = (new.demand - old.demand) / span
         return Rates(
-            _rate(old.swap_in, new.swap_in, span), _rate(old.stall, new.stall, span), growth
+            thrash=_rate(old.swap_in, new.swap_in, span),
+            stall=_rate(old.stall, new.stall, span),
+            growth=self._growth(old, new),
+            refault=_rate(old.file_refault, new.file_refault, span),
+            io_stall=_rate(old.io_stall, new.io_stall, span),
         )
+
+    def _before(self, seconds: float) -> Point:
+        start = self.points[-1].time - seconds + _JITTER
+        for point in reversed(self.points):
+            if point.time <= start:
+                break
+        return point
+
+    def _growth(self, old: Point, new: Point) -> float | None:
+        """None unless it is a trend: not a start-up, a single step, or a rise that has ended."""
+        span = new.time - old.time
+        if span < RATE_SECONDS - _JITTER or new.time < self.started + _START_UP_SECONDS:
+            return None
+        first, lately, last = old.demand, self._before(_LATELY_SECONDS).demand, new.demand
+        if first is None or lately is None or last is None or last - first < _LEVEL_BYTES:
+            return None
+        least = (last - first) / 20
+        return (last - first) / span if first + least < lately < last - least else None
+
+
+def undipped(old: int | None, new: int | None) -> int | None:
+    """Swap-out is a difference of counters, and dips while zswap writes a page back.
+
+    Prometheus would take the dip for a reset.
+    """
+    return old if old and new is not None and 0 < old - new <= _MOST_IN_WRITEBACK else new
 
 
 def _rate(old: float | None, new: float | None, span: float) -> float | None:
@@ -90,11 +146,31 @@ class Recorder:
     def __init__(self) -> None:
         self.tracks: dict[str, Track] = {}
         self._frames: deque[_Frame] = deque(maxlen=KEPT_SECONDS)
+        self._appeared: dict[str, float] = {}
+        self._last_step = self._watched_since = -math.inf
+
+    def note_cgroups(
+        self, paths: Collection[str], *, replaced: Collection[str], now: float
+    ) -> None:
+        """Learn when each cgroup appeared. Those of the first call may be of any age."""
+        time = now if self._appeared else -math.inf
+        known = {path: at for path, at in self._appeared.items() if path not in replaced}
+        self._appeared = {path: known.get(path, time) for path in paths}
+        for path in self._appeared.keys() & replaced:
+            self.tracks.pop(path, None)
+
+    def note_step(self, now: float) -> None:
+        if now > self._last_step + _BLIND_SECONDS:
+            self._watched_since = now
+        self._last_step = now
 
     def add_reading(self, path: str, now: float, reading: Reading) -> None:
-        if (track := self.tracks.get(path)) is None:
-            track = self.tracks[path] = Track()
-        track.add(now, reading)
+        if track := self.tracks.get(path):
+            is_watched = track.points[-1].time >= self._watched_since
+        else:
+            track = self.tracks[path] = Track(self._appeared.get(path, -math.inf))
+            is_watched = track.started > max(self._watched_since, now - _BLIND_SECONDS)
+        track.add(now, reading, is_watched=is_watched)
 
     def add_frame(
         self,

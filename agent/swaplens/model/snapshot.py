@@ -25,6 +25,9 @@ class ContainerMemory(Struct, frozen=True, gc=False):
     key: ContainerKey
     working_set: int | None
     demand_peak: int | None
+    need_max: int | None  # Since it started.
+    mapped: int | None
+    zswap: int | None
     anon: int | None
     file: int | None
     shmem: int | None
@@ -33,13 +36,16 @@ class ContainerMemory(Struct, frozen=True, gc=False):
     swap_limit: float | None
     swap_disabled: NoSwapReason | None
     headroom: int | None
-    growth: float | None  # Of its demand, in bytes a second over the last 30 s.
+    growth: float | None  # Of its demand, in bytes a second over the last 30 s, if it is a trend.
     swap_in: int | None
     swap_out: int | None
     thrash: float | None
     stall_some: float | None
     stall_full: float | None
     stall_ratio: float | None  # Share of the last 30 s with some task stalled.
+    io_stall: float | None
+    io_stall_ratio: float | None
+    refault_rate: float | None  # Bytes of files read again, a second.
     major_faults: int | None
     file_refault: int | None
     high_events: int | None
@@ -76,6 +82,7 @@ class SwapDevice(Struct, frozen=True):
     read_bytes: int | None = None
     written_bytes: int | None = None
     busy: float | None = None
+    ram: int | None = None  # What a zram device takes.
 
 
 class NodeMemory(Struct, frozen=True):
@@ -85,6 +92,8 @@ class NodeMemory(Struct, frozen=True):
     hugepages: int | None = None
     swap_total: int | None = None
     swap_free: int | None = None
+    swappiness: int | None = None
+    is_zswap_on: bool = False
     zswap: int | None = None
     zswapped: int | None = None
     swap_in: int | None = None

@@ -6,12 +6,21 @@ alerts' defaults, which users may change, and a test holds the two equal.
 
 RECENT_SECONDS = 600  # For how long a kill is news.
 
-THRASH_BYTES_PER_SECOND = 1 << 20
-STALL_RATIO = 0.05
+# Thrashing is both at once. Where there is no PSI, the rate alone decides.
+THRASH_BYTES_PER_SECOND = 1 << 20  # Read back from swap, or read again from files.
+STALL_RATIO = 0.05  # Of the time, for memory or for I/O.
 
 HIGH_SWAP_RATIO = 0.5  # Of the entitlement.
 HIGH_SWAP_BYTES = 16 << 20
 
 NEAR_LIMIT_RATIO = 0.9  # The working set over the limit.
+NEAR_LIMIT_STALL_RATIO = 0.01
+NEAR_LIMIT_RATIO_WITHOUT_PSI = 0.95
 
 KILL_SOON_SECONDS = 600
+KILL_SOON_HEADROOM_RATIO = 0.1  # Of the limit.
+
+NODE_SWAP_FREE_RATIO = 0.2  # Below this, a node's swap is low.
+DISK_BUSY_RATIO = 0.9  # Of the time, for the disk that holds the swap.
+GPU_FREE_RATIO = 0.05  # Below this, a shared GPU is nearly full.
+SLOWED_FACTOR = 1.25  # An inference server's latency over what it was.

@@ -11,6 +11,7 @@ from swaplens.kernel.cgroup_events import CgroupEvents
 from swaplens.kernel.cgroups import CgroupFiles
 from swaplens.kernel.log import KernelLog
 from swaplens.kernel.node import NodeFiles
+from swaplens.kernel.processes import Inspector
 from swaplens.kernel.swappiness import SwappinessCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
 from swaplens.model.oom.state import Saved
@@ -19,10 +20,11 @@ from swaplens.sampling.kill_scene import SceneFinder
 from swaplens.sampling.kill_tracker import KillTracker, is_counting, killed_pods
 from swaplens.sampling.kill_watch import KillWatch
 from swaplens.sampling.memory import MemoryCollector, NodeCollector
+from swaplens.sampling.processes import ProcessesCollector
 
 
 class Inputs(NamedTuple):
-    """In a replay `pods` and `gpu` are None, and the host gives what they said."""
+    """In a replay `pods`, `gpu` and `inspector` are None, and the host gives what they said."""
 
     host: Host
     pods: PodSource | None = None
@@ -30,6 +32,7 @@ class Inputs(NamedTuple):
     kernel_log: bool = True
     pod_logs: bool = True
     gpu: GpuSource | None = None
+    inspector: Inspector | None = None
 
 
 def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> list[Collector[Any]]:
@@ -46,6 +49,7 @@ def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> li
         SwappinessCollector(node, node_files),
         NodeCollector(node, node_files),
         MemoryCollector(cgroups, cgroup_files, node_files),
+        ProcessesCollector(source("processes"), host, inputs.inspector),
         GpuTracker(source("gpu"), host, inputs.gpu),
         KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, saved=saved),
     ]

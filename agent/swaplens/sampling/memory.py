@@ -1,5 +1,7 @@
 """Reads the memory of the node and of its cgroups, each at its own pace."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field, structs
@@ -8,16 +10,19 @@ from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
 from swaplens.kernel.cgroups import CgroupFiles
 from swaplens.kernel.node import NodeFiles
+from swaplens.kernel.swappiness import Swappiness
 from swaplens.model.identity.census import Census
-from swaplens.model.identity.members import Member
+from swaplens.model.identity.members import Member, Members
 from swaplens.model.memory import derive_memory
 from swaplens.model.readings import Reading
-from swaplens.model.recorder import Point, Recorder, Track
+from swaplens.model.recorder import Point, Recorder, Track, undipped
 from swaplens.model.snapshot import Memory, NodeMemory
 from swaplens.sampling.kill_watch import KillSigns
 
-# A container that outgrows its recent sizes by this much is read ahead of its turn.
-_BURST_SHARE, _BURST_BYTES, _MAX_BURSTS = 1.05, 4 << 20, 16
+# A container whose demand may have outgrown its recent peak by this much is read ahead of its turn.
+_BURST_SHARE, _BURST_BYTES = 0.05, 4 << 20
+_MOST_READ_AHEAD = 16  # In one tick.
+_POD_OVERHEAD = 4 << 20  # More than a pause container and its like take.
 _UNREAD = Reading()
 
 
@@ -30,9 +35,15 @@ class NodeCollector(Collector[NodeMemory]):
     def collect(self, step: Step, records: Records) -> NodeMemory:
         if records.of(Census).is_reading_due(is_tick=step.is_tick, is_full=step.is_full):
             node = self._files.read(step.now.wall)
-            self._track.add_point(Point(step.now.steady, node.swap_in, node.stall_some, None))
+            self._track.add_point(Point(step.now.steady, node.swap_in, node.stall_some))
             rates = self._track.rates()
-            self._node = structs.replace(node, thrash=rates.thrash, stall_ratio=rates.stall)
+            self._node = structs.replace(
+                node,
+                swappiness=records.of(Swappiness).value,
+                swap_out=undipped(self._node.swap_out, node.swap_out),
+                thrash=rates.thrash,
+                stall_ratio=rates.stall,
+            )
         return self._node
 
 
@@ -57,11 +68,13 @@ class MemoryCollector(Collector[Measured]):
         self._usage: Sequence[int | None] = ()
         self._swap: Sequence[int | None] = ()
         self._columns: dict[str, int] = {}
-        self._burst_levels: list[float] = []
+        self._calm: list[tuple[float, float]] = []  # For each column, see `_calm_range`.
 
     def collect(self, step: Step, records: Records) -> Measured:
         now, census = step.now.steady, records.of(Census)
-        self._forget_replaced(census)
+        self._recorder.note_step(now)
+        if census.has_changed:
+            self._note_cgroups(census, now)
         if step.is_full:
             self._recorder.forget_gone(census.layout.cgroups, now)
         if census.is_reading_due(is_tick=step.is_tick, is_full=step.is_full):
@@ -79,12 +92,11 @@ class MemoryCollector(Collector[Measured]):
         """No figures, but the history that explains a kill stays."""
         return Measured(recorder=self._recorder, readings=self._readings)
 
-    def _forget_replaced(self, census: Census) -> None:
+    def _note_cgroups(self, census: Census, now: float) -> None:
+        self._recorder.note_cgroups(census.layout.cgroups, replaced=census.replaced, now=now)
         for path in census.replaced:
             self._files.forget(path)
             self._readings.pop(path, None)
-            if path in census.layout.cgroups:
-                self._recorder.tracks.pop(path, None)
 
     def _usage_and_swap(self, was_just_read: bool) -> list[int | None]:
         if not was_just_read:
@@ -103,8 +115,26 @@ class MemoryCollector(Collector[Measured]):
             self._recorder.add_reading(path, now, reading)
         paths = due(members.totals)
         self._readings.update(zip(paths, self._files.totals(paths), strict=True))
+        paths = due([*members.pod_roots, *self._pods_with_leftovers(members)])
+        for path, stat in zip(paths, self._files.stats(paths), strict=True):
+            self._readings[path] = structs.replace(self._readings[path], stat=stat)
         paths = due([unit.path for unit in members.units])
         self._readings.update(zip(paths, self._files.units(paths), strict=True))
+
+    def _pods_with_leftovers(self, members: Members) -> list[str]:
+        """Pods that hold more than their containers do, such as the cache of an earlier run.
+
+        In any other, what can be dropped is the containers' own, which spares a memory.stat.
+        """
+        held: Counter[str] = Counter()
+        for member in members.containers:
+            if member.pod_path:
+                held[member.pod_path] += self._recorder.tracks[member.path].reading.usage or 0
+        return [
+            path
+            for path, usage in held.items()
+            if (self._readings[path].usage or 0) > usage + _POD_OVERHEAD
+        ]
 
     def _derive(self, census: Census, records: Records) -> None:
         tracks = self._recorder.tracks
@@ -124,24 +154,35 @@ class MemoryCollector(Collector[Measured]):
         paths = [member.path for member in running]
         if paths != list(self._columns):
             self._columns = {path: column for column, path in enumerate(paths)}
-        self._burst_levels = [self._burst_level(path) for path in paths]
-
-    def _burst_level(self, path: str) -> float:
-        """Page cache counts as it last stood, so that only a rise in demand can reach this."""
-        track = self._recorder.tracks[path]
-        reading = track.reading
-        slack = (track.demand_peak or 0) - (reading.demand or 0)
-        return ((reading.usage or 0) + (reading.swap or 0) + slack) * _BURST_SHARE + _BURST_BYTES
+        self._calm = [_calm_range(self._recorder.tracks[path]) for path in paths]
 
     def _catch_bursts(self, now: float) -> None:
         """Read ahead where demand may be at a new peak, which could be over in ten seconds."""
-        rows = zip(self._columns, self._usage, self._swap, self._burst_levels, strict=True)
-        grown = [path for path, usage, swap, level in rows if (usage or 0) + (swap or 0) > level]
-        if not (paths := grown[:_MAX_BURSTS]):
+        tracks = self._recorder.tracks
+        rows = zip(self._columns, self._usage, self._swap, self._calm, strict=True)
+        due = [
+            (tracks[path].points[-1].time, path)
+            for path, usage, swap, (least, most) in rows
+            if not least <= (usage or 0) + (swap or 0) <= most
+        ]
+        # Where there are too many, they take turns.
+        if not (paths := [path for last, path in sorted(due)[:_MOST_READ_AHEAD] if last < now]):
             return
         for path, reading in zip(paths, self._files.containers(paths), strict=True):
             self._recorder.add_reading(path, now, reading)
-            self._burst_levels[self._columns[path]] = self._burst_level(path)
+            self._calm[self._columns[path]] = _calm_range(tracks[path])
+
+
+def _calm_range(track: Track) -> tuple[float, float]:
+    """The usage plus swap within which a container's demand cannot be at a new peak."""
+    reading, demand_peak = track.reading, track.demand_peak or 0
+    usage, margin = reading.usage or 0, demand_peak * _BURST_SHARE + _BURST_BYTES
+    total, rise = usage + (reading.swap or 0), demand_peak - (reading.demand or 0) + margin
+    if reading.spare <= margin:
+        return 0, total + rise
+    if usage + rise > (reading.limit or math.inf):
+        return math.inf, 0  # None: at the limit, a burst only takes the place of cache.
+    return total - margin, total + rise  # Cache that goes makes room for a burst to hide in.
 
 
 def _is_measured(reading: Reading) -> bool:

@@ -26,6 +26,7 @@ _NO_SWAP: dict[NoSwapReason | None, str] = {
 _CONCERNS: dict[Concern, tuple[str, str]] = {
     "killed": ("killed", BAD),
     "thrashing": ("thrashing", BAD),
+    "file_thrashing": ("thrashing on files", BAD),
     "kill_soon": ("growing to a kill", BAD),
     "swap_high": ("swap over half", WARY),
     "stalled": ("stalled", WARY),
@@ -82,7 +83,7 @@ def _style(row: TopRow, concern: Concern, otherwise: str = "") -> str:
 def _ram(row: TopRow, width: int) -> Text:
     usage, limit = row.memory_usage_bytes, from_limit(row.memory_limit_bytes)
     if not row.running:
-        return Text("stopped", FAINT)
+        return Text("gone" if row.is_gone else "stopped", FAINT)
     if usage is None or (ratio := share(usage, limit)) is None:
         return _unbounded(usage, row.memory_limit_bytes, width)
     # The working set is up to 10 s older than the usage. What lies above it is cache.
@@ -125,15 +126,25 @@ def _amount(count: int | None) -> Text:
 
 
 def _thrash(row: TopRow) -> Text:
-    if (rate := row.thrash_bytes_per_second) is None or rate < 1:
+    """From swap, or from files where that is the greater trouble."""
+    rate, source = row.thrash_bytes_per_second, ""
+    if "file_thrashing" in row.concerns and rate != row.read_back:
+        rate, source = row.read_back, "file "
+    if rate is None or rate < 1:
         return Text("-" if rate is None else "0", FAINT)
-    return Text(f"{short_size(rate)}/s", _style(row, "thrashing"))
+    return Text(f"{source}{short_size(rate)}/s", BAD if _is_thrashing(row) else "")
 
 
 def _stall(row: TopRow) -> Text:
-    if (ratio := row.stall_ratio) is None or ratio < 0.005:
+    """Waiting for I/O is no memory trouble unless pages are being read back."""
+    ratio = row.worst_stall if _is_thrashing(row) else row.stall_ratio
+    if ratio is None or ratio < 0.005:
         return Text("-" if ratio is None else "0", FAINT)
-    return Text(f"{min(ratio, 1):.0%}", _style(row, "thrashing", _style(row, "stalled")))
+    return Text(f"{min(ratio, 1):.0%}", BAD if _is_thrashing(row) else _style(row, "stalled"))
+
+
+def _is_thrashing(row: TopRow) -> bool:
+    return "thrashing" in row.concerns or "file_thrashing" in row.concerns
 
 
 def _kill_in(row: TopRow) -> Text:

@@ -12,7 +12,9 @@ from swaplens.model.snapshot import Boundary, SwapVerdict
 FORMAT = 1
 
 # The gravest first.
-Concern = Literal["killed", "thrashing", "kill_soon", "swap_high", "stalled", "near_limit"]
+Concern = Literal[
+    "killed", "thrashing", "file_thrashing", "kill_soon", "swap_high", "stalled", "near_limit"
+]
 
 
 class TopKill(Struct, frozen=True):
@@ -66,9 +68,24 @@ class TopRow(Struct, frozen=True, gc=False):
     stall_ratio: float | None = None
     gpu_memory_bytes: int | None = None
     headroom_bytes: int | None = None
-    seconds_to_kill: float | None = None  # If its demand goes on growing as in the last 30 s.
+    seconds_to_kill: float | None = None  # If its demand has grown for 30 s, and goes on so.
     oom_kills: int = 0
     last_kill: TopKill | None = None
+    is_gone: bool = False  # Its pod has ended or was deleted.
+    file_refault_bytes_per_second: float | None = None
+    io_stall_ratio: float | None = None
+
+    @property
+    def worst_stall(self) -> float | None:
+        """Waits for swap and for files often show as I/O stall, and not as memory stall."""
+        known = (ratio for ratio in (self.stall_ratio, self.io_stall_ratio) if ratio is not None)
+        return max(known, default=None)
+
+    @property
+    def read_back(self) -> float | None:
+        """The higher of the rates from swap and from files."""
+        rates = self.thrash_bytes_per_second, self.file_refault_bytes_per_second
+        return max((rate for rate in rates if rate is not None), default=None)
 
     @property
     def working_set_ratio(self) -> float | None:

@@ -20,7 +20,7 @@ _CLASSES: dict[str, Qos] = {"burstable": "Burstable", "besteffort": "BestEffort"
 _POD_SLICE = r"(?:.*-)?kubepods(?:-(?P<qos>burstable|besteffort))?-pod(?P<uid>[^:]+)\.slice"
 _SYSTEMD_POD = re.compile(_POD_SLICE)
 # The kubelet uses systemd and the runtime does not: the container lies in the runtime's unit.
-_STRAY_CONTAINER = re.compile(_POD_SLICE + r":[\w-]+:(?P<id>[0-9a-f]{64})")
+_CONTAINER_IN_RUNTIME_UNIT = re.compile(_POD_SLICE + r":[\w-]+:(?P<id>[0-9a-f]{64})")
 _ALL_PODS = re.compile(r"kubepods|(?:.*-)?kubepods\.slice")
 _QOS_SLICE = re.compile(r"(?:.*-)?kubepods-(?:burstable|besteffort)\.slice")
 _CONTAINER = re.compile(r"(?!crio-conmon-)(?:[a-z-]+-)?([0-9a-f]{64})(?:\.scope)?")
@@ -64,7 +64,7 @@ def kubernetes_cgroup(path: str) -> Cgroup | None:
     if outer and outer.kind == "pod":
         match = _CONTAINER.fullmatch(name)
         return Cgroup(path, "container", outer.pod_uid, match[1] if match else "", outer.qos)
-    if match := _STRAY_CONTAINER.fullmatch(name) or _SYSTEMD_POD.fullmatch(name):
+    if match := _CONTAINER_IN_RUNTIME_UNIT.fullmatch(name) or _SYSTEMD_POD.fullmatch(name):
         container_id = match.groupdict().get("id", "")
         uid, qos = match["uid"].replace("_", "-"), _CLASSES.get(match["qos"], "Guaranteed")
         return Cgroup(path, "container" if container_id else "pod", uid, container_id, qos)
