@@ -54,8 +54,11 @@ class Endpoints:
         content_type, render = self._pages[path]
         with self._rendering:
             published = self.published or published
-            if published is not self._rendered_from:
-                self._rendered_from, self._rendered = published, {}
+            if published is not (last := self._rendered_from):
+                # The largest page changes only with a kill.
+                kept = "/api/v1/oom" if last and last.incidents == published.incidents else None
+                self._rendered = {key: b for key, b in self._rendered.items() if key[0] == kept}
+                self._rendered_from = published
             if (body := self._rendered.get((path, takes_gzip))) is None:
                 body = render(published)
                 body = self._rendered[path, takes_gzip] = (

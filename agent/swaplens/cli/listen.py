@@ -1,4 +1,4 @@
-"""The flag of the commands that serve HTTP."""
+"""The flags of the commands that serve HTTP."""
 
 import click
 
@@ -20,4 +20,11 @@ listen_option = option(
     default=DEFAULT_ADDRESS,
     metavar="HOST:PORT",
     help="The address to serve on. With no HOST, all of them.",
+)
+
+api_access_option = option(
+    "--api-access",
+    type=click.Choice(["loopback", "any"]),
+    default="loopback",
+    help="Who may read /api/, which holds incidents and process names. /metrics is always open.",
 )
