@@ -12,7 +12,7 @@ from swaplens.kube.credentials import find_login, service_account
 from swaplens.net.address import parse_address
 
 if TYPE_CHECKING:
-    from swaplens.net.http import Response
+    from swaplens.net.http import Reply
 
 MAX_ANSWER_SIZE = 256 << 20
 MAX_OBJECT_SIZE = 8 << 20  # etcd holds 1.5 MiB, which JSON's escapes can make larger.
@@ -86,7 +86,7 @@ class KubeClient:
     @contextmanager
     def _answer(
         self, path: str, query: Query | None = None, body: bytes | None = None, timeout: float = 30
-    ) -> Iterator["Response"]:
+    ) -> Iterator["Reply"]:
         from swaplens.net.http import Request
 
         headers = {"Accept": "application/json", "Content-Type": "application/json"}
@@ -97,7 +97,7 @@ class KubeClient:
                     raise self._refusal(response)
                 yield response
 
-    def _refusal(self, response: "Response") -> ApiError:
+    def _refusal(self, response: "Reply") -> ApiError:
         try:
             message = msgspec.json.decode(response.read(1 << 16), type=ApiStatus).message
         except (ValueError, SwaplensError):

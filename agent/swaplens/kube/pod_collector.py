@@ -23,15 +23,19 @@ class Contact(Struct, frozen=True, omit_defaults=True):
 
 
 class PodSource(Protocol):
-    """Both answer at once, with the very same object for as long as nothing has changed."""
+    """All answer at once, with the very same object for as long as nothing has changed."""
 
     def pods(self) -> tuple[ApiPod, ...]: ...
+
+    def evicted_and_deleted(self) -> tuple[ApiPod, ...]:
+        """The latest few, as they were at their end."""
 
     def contact(self) -> Contact | None: ...
 
 
 class ListedPods(Struct, frozen=True):
     pods: Sequence[Pod] = ()
+    evicted_and_deleted: Sequence[Pod] = ()
 
 
 class PodCollector(Collector[ListedPods]):
@@ -40,17 +44,24 @@ class PodCollector(Collector[ListedPods]):
         self._host = host
         self._source = source
         self._items: Sequence[ApiPod] | None = None
+        self._deleted: Sequence[ApiPod] | None = None
         self._contact: Contact | None = None
         self._listed = ListedPods()
 
     def collect(self, step: Step, records: Records) -> ListedPods:
         source = self._source
         items = self._host.observe("pods", tuple[ApiPod, ...], source.pods if source else None)
+        deleted = self._host.observe(
+            "deleted_pods", tuple[ApiPod, ...], source.evicted_and_deleted if source else None
+        )
         contact = self._host.observe("pods_contact", Contact, source.contact if source else None)
         if contact and contact is not self._contact:
             self._report(contact)
-        if items is not self._items:
-            self._listed, self._items = ListedPods(tuple(self._to_pods(items or ()))), items
+        if items is not self._items or deleted is not self._deleted:
+            self._listed = ListedPods(
+                tuple(self._to_pods(items or ())), tuple(self._to_pods(deleted or ()))
+            )
+            self._items, self._deleted = items, deleted
         return self._listed
 
     def after_error(self, last: ListedPods) -> ListedPods:

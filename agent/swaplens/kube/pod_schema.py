@@ -1,13 +1,25 @@
-"""The few fields of a Pod that swaplens needs. Decoding skips the rest, env and arguments too."""
+"""The few fields of a Pod that swaplens needs. Decoding skips the rest, env and arguments too.
+
+Captures hold pods in this form, under the API's own field names.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from swaplens.kube.status_message import known_sentences, parse_eviction
 from swaplens.model.entitlement import CRITICAL_PRIORITY, Qos
-from swaplens.model.identity.pods import ContainerSpec, Pod, Termination
+from swaplens.model.identity.pods import (
+    ContainerSpec,
+    Eviction,
+    MemoryVolume,
+    MountPoint,
+    Pod,
+    Termination,
+)
 from swaplens.model.identity.workload import workload_of
 from swaplens.model.quantity import parse_bytes
 
@@ -53,9 +65,25 @@ class ApiResources(_Fields, frozen=True):
     limits: Amounts | None = None
 
 
+class ApiMount(_Fields, frozen=True):
+    name: str
+    mount_path: str = ""
+
+
 class ApiContainer(_Fields, frozen=True):
     name: str
     resources: ApiResources | None = None
+    volume_mounts: tuple[ApiMount, ...] | None = None
+
+
+class ApiEmptyDir(_Fields, frozen=True):
+    medium: str | None = None
+    size_limit: str | int | float | None = None
+
+
+class ApiVolume(_Fields, frozen=True):
+    name: str
+    empty_dir: ApiEmptyDir | None = None
 
 
 class Spec(_Fields, frozen=True):
@@ -64,6 +92,7 @@ class Spec(_Fields, frozen=True):
     init_containers: tuple[ApiContainer, ...] | None = None
     containers: tuple[ApiContainer, ...] | None = None
     ephemeral_containers: tuple[ApiContainer, ...] | None = None
+    volumes: tuple[ApiVolume, ...] | None = None
 
 
 class Terminated(_Fields, frozen=True):
@@ -85,10 +114,18 @@ class ContainerStatus(_Fields, frozen=True):
     resources: ApiResources | None = None
 
 
+class ApiCondition(_Fields, frozen=True):
+    type: str = ""
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: datetime | None = None
+
+
 class PodStatus(_Fields, frozen=True):
     qos_class: Qos | None = None
     reason: str = ""
     message: str = ""
+    conditions: tuple[ApiCondition, ...] | None = None
     init_container_statuses: tuple[ContainerStatus, ...] | None = None
     container_statuses: tuple[ContainerStatus, ...] | None = None
     ephemeral_container_statuses: tuple[ContainerStatus, ...] | None = None
@@ -103,6 +140,36 @@ class ApiPod(_Fields, frozen=True):
 class PodList(_Fields, frozen=True):
     items: Sequence[ApiPod] | None
     metadata: Metadata = Metadata()
+
+
+def essentials(item: ApiPod, *, is_picked_by_node: bool) -> ApiPod:
+    """What may be kept and captured. An update to anything else then compares as no change."""
+    spec, in_memory = item.spec, _in_memory(item.spec)
+    names = {volume.name for volume in in_memory}
+
+    def with_memory_mounts(container: ApiContainer) -> ApiContainer:
+        mounts = tuple(mount for mount in container.volume_mounts or () if mount.name in names)
+        return replace(container, volume_mounts=mounts or None)
+
+    def trimmed(group: Sequence[ApiContainer] | None) -> tuple[ApiContainer, ...] | None:
+        return tuple(map(with_memory_mounts, group or ())) or None
+
+    message, disruption = _message(item), _disruption(item.status)
+    others = (volume for volume in spec.volumes or () if volume.name not in names)
+    overfull = (ApiVolume(volume.name) for volume in others if f'"{volume.name}"' in message)
+    conditions = (replace(disruption, message=None),) if disruption else None
+    return ApiPod(
+        replace(item.metadata, resource_version=""),
+        replace(
+            spec,
+            node_name="" if is_picked_by_node else spec.node_name,
+            init_containers=trimmed(spec.init_containers),
+            containers=trimmed(spec.containers),
+            ephemeral_containers=trimmed(spec.ephemeral_containers),
+            volumes=(*in_memory, *overfull) or None,
+        ),
+        replace(item.status, message=message, conditions=conditions),
+    )
 
 
 def to_pod(item: ApiPod) -> Pod:
@@ -129,14 +196,14 @@ def to_pod(item: ApiPod) -> Pod:
         )
         for each in group or ()
     }
-    groups = (spec.init_containers, spec.containers, spec.ephemeral_containers)
+    containers = tuple(_container(c, statuses.get(c.name)) for c in _containers(spec))
     # Only the kubelet may set the mirror annotation, while anyone may set the hash.
     is_static = bool(annotations.mirror) or (bool(annotations.hash) and owner.kind == "Node")
     return Pod(
         uid=(annotations.hash or annotations.mirror) if is_static else metadata.uid,
         namespace=metadata.namespace,
         name=metadata.name,
-        containers=tuple(_container(c, statuses.get(c.name)) for g in groups for c in g or ()),
+        containers=containers,
         api_uid=metadata.uid,
         qos=status.qos_class,
         critical=is_static or (spec.priority or 0) >= CRITICAL_PRIORITY,
@@ -145,8 +212,55 @@ def to_pod(item: ApiPod) -> Pod:
         revision=labels.template_hash or labels.rollout_hash or labels.controller_hash,
         created=created,
         reason=status.reason,
-        message=status.message,
+        message=_message(item),
+        priority=spec.priority or 0,
+        memory_volumes=tuple(_memory_volume(volume, spec) for volume in _in_memory(spec)),
+        eviction=_eviction(item, containers),
+        node=spec.node_name,
     )
+
+
+def _containers(spec: Spec) -> list[ApiContainer]:
+    groups = (spec.init_containers, spec.containers, spec.ephemeral_containers)
+    return [container for group in groups for container in group or ()]
+
+
+def _in_memory(spec: Spec) -> tuple[ApiVolume, ...]:
+    return tuple(v for v in spec.volumes or () if v.empty_dir and v.empty_dir.medium == "Memory")
+
+
+def _memory_volume(volume: ApiVolume, spec: Spec) -> MemoryVolume:
+    limit = volume.empty_dir.size_limit if volume.empty_dir else None
+    mounts = tuple(
+        MountPoint(container.name, mount.mount_path)
+        for container in _containers(spec)
+        for mount in container.volume_mounts or ()
+        if mount.name == volume.name
+    )
+    return MemoryVolume(volume.name, parse_bytes(limit or 0) or None, mounts)  # 0 is no limit.
+
+
+def _disruption(status: PodStatus) -> ApiCondition | None:
+    wanted = ("DisruptionTarget", "TerminationByKubelet")
+    return next((c for c in status.conditions or () if (c.type, c.reason) == wanted), None)
+
+
+def _message(item: ApiPod) -> str:
+    disruption = _disruption(item.status) or ApiCondition()
+    if not (message := item.status.message or disruption.message):
+        return ""
+    names = {c.name for c in _containers(item.spec)} | {v.name for v in item.spec.volumes or ()}
+    return known_sentences(message, {item.metadata.name, *names})
+
+
+def _eviction(item: ApiPod, containers: Sequence[ContainerSpec]) -> Eviction | None:
+    disruption, message = _disruption(item.status), _message(item)
+    # The kubelet sets the condition at a node's shutdown too, with a message that is not kept.
+    if item.status.reason != "Evicted" and not (disruption and message):
+        return None
+    ends = (end.time for c in containers for end in c.terminations if end.container_id == c.id)
+    time = _seconds(disruption.last_transition_time) if disruption else None
+    return parse_eviction(message, time or max(filter(None, ends), default=None))
 
 
 def _container(container: ApiContainer, status: ContainerStatus | None) -> ContainerSpec:

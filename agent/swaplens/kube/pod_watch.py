@@ -9,12 +9,13 @@ from swaplens.background import Background
 from swaplens.errors import TooLargeError
 from swaplens.kube.client import ApiError, ApiStatus, KubeClient
 from swaplens.kube.pod_collector import Contact
-from swaplens.kube.pod_schema import ApiPod, PodList
+from swaplens.kube.pod_schema import ApiPod, PodList, essentials
 
 WATCH_SECONDS = (60, 120)  # Short, since only its end shows that a quiet connection is alive.
 _WATCH_GRACE = 15
 _SHORTEST_WATCH = 5.0  # One that ends sooner is followed by a pause, as a failure is.
 _BACKOFF = (0.8, 30.0)
+_MOST_DELETED = 100
 _GONE, _TOO_NEW = 410, 504
 
 
@@ -35,11 +36,15 @@ class PodWatch(Background):
         self._selector = {"fieldSelector": f"spec.nodeName={node_name}"}
         self._by_uid: dict[str, ApiPod] = {}
         self._pods: tuple[ApiPod, ...] = ()
+        self._deleted: tuple[ApiPod, ...] = ()
         self._version: str | None = None
         self._may_be_stale = True
 
     def pods(self) -> tuple[ApiPod, ...]:
         return self._pods
+
+    def evicted_and_deleted(self) -> tuple[ApiPod, ...]:
+        return self._deleted
 
     def contact(self) -> Contact | None:
         self.raise_if_crashed()
@@ -92,7 +97,8 @@ class PodWatch(Background):
         # A cached answer spares etcd when all agents start at once, but could undo what we know.
         query = self._selector | ({"resourceVersion": "0"} if self._may_be_stale else {})
         listed = msgspec.json.decode(self.client.get("/api/v1/pods", query), type=PodList)
-        self._by_uid = {pod.metadata.uid: _unversioned(pod) for pod in listed.items or ()}
+        pods = (essentials(pod, is_picked_by_node=True) for pod in listed.items or ())
+        self._by_uid = {pod.metadata.uid: pod for pod in pods}
         self._pods = tuple(self._by_uid.values())
         self._version, self._may_be_stale = listed.metadata.resource_version, False
         self._note()
@@ -121,16 +127,12 @@ class PodWatch(Background):
             raise ApiError(f"the watch failed: {status.message}", status.code)
         pod = msgspec.json.decode(event.object, type=ApiPod)
         self._version = pod.metadata.resource_version
-        uid, pod = pod.metadata.uid, _unversioned(pod)
+        uid, pod = pod.metadata.uid, essentials(pod, is_picked_by_node=True)
         if event.type == "DELETED":
+            if pod.status.message:  # It may have been evicted and deleted between two samples.
+                self._deleted = (*self._deleted, pod)[-_MOST_DELETED:]
             self._by_uid.pop(uid, None)
             self._pods = tuple(self._by_uid.values())
         elif event.type != "BOOKMARK" and self._by_uid.get(uid) != pod:
             self._by_uid[uid] = pod
             self._pods = tuple(self._by_uid.values())
-
-
-def _unversioned(pod: ApiPod) -> ApiPod:
-    """So that an update to fields we do not keep compares as no change."""
-    metadata = msgspec.structs.replace(pod.metadata, resource_version="")
-    return msgspec.structs.replace(pod, metadata=metadata)

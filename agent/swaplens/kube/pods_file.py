@@ -8,7 +8,7 @@ import msgspec
 
 from swaplens.errors import SwaplensError
 from swaplens.kube.pod_collector import Contact
-from swaplens.kube.pod_schema import ApiPod, PodList, to_pod
+from swaplens.kube.pod_schema import ApiPod, PodList, essentials, to_pod
 
 MAX_LIST_SIZE = 256 << 20
 
@@ -31,6 +31,9 @@ class PodsFile:
             self._stamp = None
             self._problem = str(error)
         return self._pods
+
+    def evicted_and_deleted(self) -> tuple[ApiPod, ...]:
+        return ()
 
     def contact(self) -> Contact:
         return Contact(time.time(), self._problem)
@@ -62,4 +65,4 @@ class PodsFile:
                 to_pod(pod)
             except ValueError as error:
                 raise SwaplensError(f"{self._path}: pod {pod.metadata.name}: {error}") from error
-        return tuple(pods)
+        return tuple(essentials(pod, is_picked_by_node=bool(node)) for pod in pods)

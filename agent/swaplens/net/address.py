@@ -11,7 +11,7 @@ from swaplens.errors import SwaplensError
 _PORTS = {"http": 80, "https": 443}
 
 
-class Address(NamedTuple):
+class ServerUrl(NamedTuple):
     url: str  # Without login, query or fragment, and so safe to show.
     scheme: str
     host: str
@@ -19,7 +19,7 @@ class Address(NamedTuple):
     login: str | None  # "user:password".
 
 
-def parse_address(text: str) -> Address | None:
+def parse_address(text: str) -> ServerUrl | None:
     """None for what is no HTTP URL. Do not quote such a text: any part of it may be a secret."""
     try:
         parts = urlsplit(text.strip())
@@ -30,7 +30,7 @@ def parse_address(text: str) -> Address | None:
     if parts.scheme not in _PORTS or not parts.hostname or "@" in "".join(parts[2:]):
         return None
     login, _, place = parts.netloc.rpartition("@")
-    return Address(
+    return ServerUrl(
         url=f"{parts.scheme}://{place}{parts.path}".rstrip("/"),
         scheme=parts.scheme,
         host=parts.hostname,
@@ -47,7 +47,7 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def proxy_for(target: Address, chosen: str | None = None) -> Address | None:
+def proxy_for(target: ServerUrl, chosen: str | None = None) -> ServerUrl | None:
     """The `chosen` proxy, or else the environment's, by the rules that kubectl follows."""
     text = chosen or _from_environment(target)
     if not text:
@@ -58,7 +58,7 @@ def proxy_for(target: Address, chosen: str | None = None) -> Address | None:
     raise SwaplensError(f"{setting} is not an http:// or https:// URL")
 
 
-def _from_environment(target: Address) -> str:
+def _from_environment(target: ServerUrl) -> str:
     exempt = (entry.strip() for entry in _variable("NO_PROXY").lower().split(","))
     if is_loopback(target.host) or any(_covers(entry, target) for entry in exempt if entry):
         return ""
@@ -69,7 +69,7 @@ def _variable(name: str) -> str:
     return os.environ.get(name) or os.environ.get(name.lower(), "")
 
 
-def _covers(entry: str, target: Address) -> bool:
+def _covers(entry: str, target: ServerUrl) -> bool:
     """`*`, `10.0.0.0/8`, `[fd00::1]:443`, `example.com`, or `.example.com` for subdomains only."""
     for host in (entry, entry.removesuffix(f":{target.port}")):
         with suppress(ValueError):

@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urljoin
 import urllib3
 
 from swaplens.errors import SwaplensError, TooLargeError
-from swaplens.net.address import Address, parse_address, proxy_for
+from swaplens.net.address import ServerUrl, parse_address, proxy_for
 from swaplens.net.tls import ClientTls
 from swaplens.text import size
 
@@ -39,7 +39,7 @@ class Request(NamedTuple):
     timeout: float = 30.0  # The longest silence.
 
 
-class Response:
+class Reply:
     def __init__(self, raw: urllib3.BaseHTTPResponse, url: str) -> None:
         self.status = raw.status
         self.reason = raw.reason or ""
@@ -89,7 +89,7 @@ class Response:
         if line:
             yield bytes(line)
 
-    def __enter__(self) -> "Response":
+    def __enter__(self) -> "Reply":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -102,7 +102,7 @@ class HttpClient:
 
     def __init__(
         self,
-        address: Address,
+        address: ServerUrl,
         *,
         tls: ClientTls | None = None,
         proxy: str | None = None,
@@ -122,7 +122,7 @@ class HttpClient:
         self._route = f"{self.url} through the proxy {via.url}" if via else self.url
         self._pool = _proxied(via, options) if via else urllib3.PoolManager(**options)
 
-    def send(self, request: Request) -> Response:
+    def send(self, request: Request) -> Reply:
         """Use the answer in a `with`. It is a 429 only once patience has run out."""
         left = self._patience
         for _ in range(MAX_TRIES - 1):
@@ -137,7 +137,7 @@ class HttpClient:
             time.sleep(wait)
         return self._send_once(request)
 
-    def _send_once(self, request: Request) -> Response:
+    def _send_once(self, request: Request) -> Reply:
         given = {name.lower(): value for name, value in (request.headers or {}).items()}
         # Checked here, as the library's own error would quote the value.
         if not all(text.isascii() and text.isprintable() for h in given.items() for text in h):
@@ -153,10 +153,10 @@ class HttpClient:
                 redirect=False,
                 preload_content=False,
             )
-        return Response(raw, self.url)
+        return Reply(raw, self.url)
 
 
-def _proxied(proxy: Address, options: Mapping[str, Any]) -> urllib3.PoolManager:
+def _proxied(proxy: ServerUrl, options: Mapping[str, Any]) -> urllib3.PoolManager:
     login = urllib3.make_headers(proxy_basic_auth=proxy.login, proxy_basic_auth_encoding="utf-8")
     tls = ClientTls().context() if proxy.scheme == "https" else None
     return urllib3.ProxyManager(proxy.url, proxy_headers=login, proxy_ssl_context=tls, **options)

@@ -72,7 +72,10 @@ def _pod_source(settings: NodeSettings, follow: bool) -> PodsFile | PodWatch | N
     if settings.pods_file and settings.kubeconfig:
         raise SwaplensError("give one source of pods: --pods-file or --kubeconfig")
     if settings.pods_file:
-        return PodsFile(settings.pods_file, settings.node_name)
+        file = PodsFile(settings.pods_file, settings.node_name)
+        if len({pod.spec.node_name for pod in file.pods()} - {""}) > 1:
+            log.info("pods: of the file's nodes, only the one whose pods run here is used")
+        return file
     if settings.kubeconfig:
         if not settings.node_name:
             raise SwaplensError("--kubeconfig needs --node-name, to list only this node's pods")

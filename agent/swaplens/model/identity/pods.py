@@ -21,6 +21,33 @@ class ContainerSpec(Struct, frozen=True):
     terminations: tuple[Termination, ...] = ()  # Newest first.
 
 
+class MountPoint(Struct, frozen=True):
+    container: str
+    path: str
+
+
+class MemoryVolume(Struct, frozen=True):
+    """An emptyDir with `medium: Memory`."""
+
+    name: str
+    size_limit: int | None = None
+    mounts: tuple[MountPoint, ...] = ()
+
+
+class Eviction(Struct, frozen=True):
+    """As the kubelet tells it in the pod's status."""
+
+    resource: str = ""  # What the node was low on. Empty where the pod passed a storage limit.
+    time: float | None = None
+    threshold: int | None = None
+    available: int | None = None
+    usage: tuple[tuple[str, int], ...] = ()  # By container, for those over their request.
+
+    @property
+    def is_for_memory(self) -> bool:
+        return self.resource == "memory"
+
+
 class Pod(Struct, frozen=True):
     uid: str  # As in its cgroup's name. A static pod has another in the API.
     namespace: str
@@ -34,7 +61,11 @@ class Pod(Struct, frozen=True):
     revision: str = ""
     created: float = 0.0
     reason: str = ""  # Why the pod as a whole ended, such as "Evicted".
-    message: str = ""
+    message: str = ""  # Only the kubelet's own sentences, never free text.
+    priority: int = 0
+    memory_volumes: tuple[MemoryVolume, ...] = ()
+    eviction: Eviction | None = None
+    node: str = ""  # Empty where the source has already picked this node's pods.
 
     @property
     def has_spec(self) -> bool:

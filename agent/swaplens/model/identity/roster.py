@@ -45,6 +45,7 @@ class Roster:
         self._entries: dict[str, _Entry] = {}
         self.shown: dict[str, Pod] = {}  # By UID: the one pod that each name now stands for.
         self.next_expiry = float("inf")
+        self._own_names: set[str] = set()  # What the listed pods call this node.
 
     def update(
         self,
@@ -55,11 +56,13 @@ class Roster:
         keep: Iterable[str] = (),
     ) -> None:
         """Merge the sources. Of too many gone pods, those with a UID in `keep` go last."""
-        in_api = {pod.uid: pod for pod in listed}
         in_logs = {pod.uid: pod for pod in logs.pods}
         running: dict[str, list[Cgroup]] = {}  # Oldest first.
         for cgroup in sorted(cgroups, key=lambda cgroup: cgroup.serial):
             running.setdefault(cgroup.pod_uid, []).append(cgroup)
+        listed = list(listed)
+        self._find_own_names(listed, {*running, *in_logs})
+        in_api = {pod.uid: pod for pod in listed if self.is_on_node(pod)}
         for uid, pod in (in_logs | in_api).items():
             entry = self._entries.setdefault(uid, _Entry(pod))
             if uid in in_api:
@@ -84,6 +87,17 @@ class Roster:
             for entry in sorted(self._entries.values(), key=recency)
         }
         self.shown = {pod.uid: pod for _, pod in sorted(by_name.items())}
+
+    def is_on_node(self, pod: Pod) -> bool:
+        """A pods file may hold a whole cluster."""
+        return not pod.node or pod.node in self._own_names
+
+    def _find_own_names(self, listed: Collection[Pod], here: Collection[str]) -> None:
+        """The pods with a cgroup or a log here tell. On a node with none, a sole name stands."""
+        if proven := {pod.node for pod in listed if pod.node and pod.uid in here}:
+            self._own_names = proven
+        elif not here and len(named := {pod.node for pod in listed if pod.node}) == 1:
+            self._own_names = self._own_names or named
 
     @property
     def uids(self) -> Collection[str]:
