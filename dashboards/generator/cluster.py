@@ -1,6 +1,7 @@
 """Who is worst now. Reads only recording rules, so its cost does not grow with the cluster."""
 
-from dashboards.generator.panels import CLUSTER, MIB, board, graph, number, ranking
+from dashboards.generator.panels import CLUSTER, board, graph, number, ranking
+from swaplens.model import thresholds
 
 CONTAINER = ["namespace", "workload", "pod", "container", "node"]
 VICTIM = ["namespace", "pod", "container", "unit", "node", "boundary", "swap"]
@@ -43,15 +44,14 @@ def _headline():
             "Swap-in on all nodes. Spilling cold pages is harmless; reading them back is not.",
             "binBps",
             _total("thrash_bytes_per_second:sum"),
-            warn=MIB,
+            warn=thresholds.THRASH_BYTES_PER_SECOND,
         ),
         number(
             "Swap in use",
             "Of all the nodes' swap.",
             "percentunit",
             f"({SWAP_USED}) / ({SWAP_TOTAL} > 0)",
-            warn=0.5,
-            bad=0.8,
+            warn=1 - thresholds.NODE_SWAP_FREE_RATIO,
         ),
         number("Agents", "Nodes whose agent answers.", "none", _total("agents:count")),
         number(
@@ -62,7 +62,7 @@ def _headline():
             warn=1,
         ),
         number(
-            "Swap granted",
+            "Swap entitlements",
             "The sum of the running containers' entitlements. At 0, no pod may swap.",
             "bytes",
             _total("swap_entitled_bytes:sum"),
@@ -77,8 +77,7 @@ def _worst_now():
         "binBps",
         "thrash_bytes_per_second",
         "swap-in",
-        warn=MIB,
-        bad=10 * MIB,
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
     stalled = _worst(
         "Waiting for memory",
@@ -86,8 +85,23 @@ def _worst_now():
         "percentunit",
         "memory_stall_ratio",
         "stall",
-        warn=0.05,
-        bad=0.2,
+        warn=thresholds.STALL_RATIO,
+    )
+    rereading = _worst(
+        "File thrashing",
+        "The containers that read the most files again, such as weights that do not fit.",
+        "binBps",
+        "file_refault_bytes_per_second",
+        "read again",
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
+    )
+    waiting = _worst(
+        "Waiting for I/O",
+        "The share of time in which a task waited for a disk. A model load does so too. Needs PSI.",
+        "percentunit",
+        "io_stall_ratio",
+        "stall",
+        warn=thresholds.STALL_RATIO,
     )
     swapped = _worst(
         "Swap entitlement used",
@@ -95,8 +109,7 @@ def _worst_now():
         "percentunit",
         "swap_entitlement_used_ratio",
         "used",
-        warn=0.5,
-        bad=0.9,
+        warn=thresholds.HIGH_SWAP_RATIO,
     )
     full = _worst(
         "Memory limit used",
@@ -104,10 +117,9 @@ def _worst_now():
         "percentunit",
         "memory_limit_used_ratio",
         "used",
-        warn=0.9,
-        bad=0.95,
+        warn=thresholds.NEAR_LIMIT_RATIO,
     )
-    return [[thrashing, stalled], [swapped, full]]
+    return [[thrashing, rereading], [stalled, waiting], [swapped, full]]
 
 
 def _kills_by_cause():
@@ -123,7 +135,7 @@ def _kills_by_cause():
         "Victims of the 10 minutes before each point, up to 50. none: no entitlement. exhausted: "
         "entitlement used up. device_full: the node's swap was full. unused: it could not swap.",
         "none",
-        {"{{swap}}": f"count by (swap) ({LAST_KILLS} > time() - 600)"},
+        {"{{swap}}": f"count by (swap) ({LAST_KILLS} > time() - {thresholds.RECENT_SECONDS})"},
         stacked=True,
     ).decimals(0)
     latest = ranking(
@@ -144,14 +156,14 @@ def _across_nodes():
         "Swap in use, against what the containers may use and what there is.",
         "bytes",
         {"used": SWAP_USED},
-        ceilings={"granted": _total("swap_entitled_bytes:sum"), "size": SWAP_TOTAL},
+        ceilings={"entitlements": _total("swap_entitled_bytes:sum"), "size": SWAP_TOTAL},
     )
     thrash = graph(
         "Swap-in by node",
         "The 20 nodes that read the most back from swap.",
         "binBps",
         {"{{node}}": _nodes("thrash_bytes_per_second")},
-        warn=MIB,
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
     swap = ranking(
         "Fullest swap",
@@ -160,8 +172,7 @@ def _across_nodes():
         _nodes("swap_used_ratio"),
         ["node"],
         "swap used",
-        warn=0.5,
-        bad=0.8,
+        warn=1 - thresholds.NODE_SWAP_FREE_RATIO,
     )
     memory = ranking(
         "Fullest RAM",
@@ -170,8 +181,6 @@ def _across_nodes():
         _nodes("memory_used_ratio"),
         ["node"],
         "RAM used",
-        warn=0.85,
-        bad=0.95,
     )
     return [[total, thrash], [swap, memory]]
 

@@ -1,6 +1,7 @@
 """Where one node's RAM, swap and VRAM go."""
 
-from dashboards.generator.panels import CLUSTER, MIB, board, graph, last_kills, ranking, variable
+from dashboards.generator.panels import CLUSTER, board, graph, last_kills, ranking, variable
+from swaplens.model import thresholds
 
 NODE = f'{CLUSTER}, node="$node"'
 CONTAINER = "{{namespace}}/{{pod}} {{container}}"
@@ -38,7 +39,7 @@ def _memory():
         "The share of time in which some, or all, tasks waited for memory. Needs PSI.",
         "percentunit",
         {"{{kind}}": _rate("node_memory_stall_seconds_total")},
-        warn=0.05,
+        warn=thresholds.STALL_RATIO,
     )
     pods = ranking(
         "RAM by pod",
@@ -56,7 +57,14 @@ def _memory():
         ["unit"],
         "RAM",
     )
-    return [[ledger, stall], [pods, units]]
+    rereaders = graph(
+        "Who reads files again",
+        "Files that were dropped for want of RAM and needed again, by container.",
+        "binBps",
+        {CONTAINER: f"{_rate('container_file_refault_bytes_total')} > 0"},
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
+    )
+    return [[ledger, stall, rereaders], [pods, units]]
 
 
 def _swap():
@@ -69,7 +77,7 @@ def _swap():
             "system": f"sum({_of('unit_swap_usage_bytes')})",
         },
         ceilings={
-            "granted": _of("node_swap_entitled_bytes"),
+            "entitlements": _of("node_swap_entitled_bytes"),
             "size": _of("node_swap_total_bytes"),
         },
         stacked=True,
@@ -79,7 +87,7 @@ def _swap():
         "Swap-out alone is cold pages leaving. Steady swap-in is thrashing.",
         "binBps",
         {"in": _rate("node_swap_in_bytes_total"), "out": _rate("node_swap_out_bytes_total")},
-        warn=MIB,
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
     readers = graph(
         "Who reads back",
@@ -89,7 +97,7 @@ def _swap():
             CONTAINER: f"{_of('container_thrash_bytes_per_second')} > 0",
             "{{unit}}": f"{_rate('unit_swap_in_bytes_total')} > 0",
         },
-        warn=MIB,
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
     return [[ledger, traffic, readers]]
 
@@ -106,14 +114,14 @@ def _devices():
                 f"{_of('node_swap_device_info')})"
             )
         },
-        bad=0.8,
+        warn=1 - thresholds.NODE_SWAP_FREE_RATIO,
     )
     busy = graph(
         "Disk busy",
         "Time with I/O under way on the disk that holds the swap, other traffic included.",
         "percentunit",
         {"{{device}}": _rate("node_swap_device_busy_seconds_total")},
-        bad=0.9,
+        warn=thresholds.DISK_BUSY_RATIO,
     )
     operations = graph(
         "Disk operations",
@@ -124,7 +132,14 @@ def _devices():
             "{{device}} writes": _rate("node_swap_device_writes_total"),
         },
     )
-    return [[full, busy, operations]]
+    compressed = graph(
+        "RAM that swap takes",
+        "Compressed pages. zswap's are charged to their containers, and zram's to no one.",
+        "bytes",
+        {"zswap": _of("node_zswap_bytes"), "{{device}}": _of("node_swap_device_ram_bytes")},
+        stacked=True,
+    )
+    return [[full, compressed], [busy, operations]]
 
 
 def _gpus():
@@ -143,7 +158,7 @@ def _gpus():
         "vLLM fills a GPU on purpose. A full GPU is a risk only where pods share it.",
         "percentunit",
         {"{{gpu_uuid}}": f"{_of('gpu_memory_used_bytes')} / {_of('gpu_memory_total_bytes')}"},
-        warn=0.95,
+        warn=1 - thresholds.GPU_FREE_RATIO,
     )
     busy = graph(
         "GPU utilisation",

@@ -10,7 +10,6 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 # Matches everything where the series have no cluster label, as the variable is then empty.
 CLUSTER = 'cluster="$cluster"'
-MIB = 1 << 20
 GRID_WIDTH = 24
 
 _KEEP = "${__url_time_range}&${datasource:queryparam}&${cluster:queryparam}"

@@ -1,6 +1,7 @@
 """One workload's VRAM, RAM and swap against their ceilings."""
 
-from dashboards.generator.panels import CLUSTER, MIB, board, graph, last_kills, ranking, variable
+from dashboards.generator.panels import CLUSTER, board, graph, last_kills, ranking, variable
+from swaplens.model import thresholds
 
 NAMESPACE = f'{CLUSTER}, namespace="$namespace"'
 PODS = f'{NAMESPACE}, pod=~"$pod"'
@@ -25,10 +26,15 @@ def _tiers():
     )
     ram = graph(
         "RAM",
-        "The working set against the limit. Demand is the peak of what cannot be dropped, in RAM "
-        "and swap together: above the limit, the rest is in swap.",
+        "Demand cannot be dropped: above the limit, the rest is in swap. Mapped files, such as "
+        "weights, can be dropped, but the server then crawls. A limit should hold the most needed.",
         "bytes",
-        {NAME: _of("memory_working_set_bytes"), f"{NAME} demand": _of("demand_peak_bytes")},
+        {
+            f"{NAME} working set": _of("memory_working_set_bytes"),
+            f"{NAME} demand": _of("demand_peak_bytes"),
+            f"{NAME} mapped": _of("memory_mapped_bytes"),
+            f"{NAME} most needed": _of("demand_max_bytes"),
+        },
         ceilings={
             "{{container}} limit": f"max by (container) ({_of('memory_limit_bytes')} < +Inf)",
             "{{container}} request": f"max by (container) ({_of('memory_request_bytes')})",
@@ -38,7 +44,7 @@ def _tiers():
         "Swap",
         "Swap in use against the entitlement, which follows from the request and the node.",
         "bytes",
-        {NAME: _of("swap_usage_bytes")},
+        {NAME: _of("swap_usage_bytes"), f"{NAME} RAM in zswap": _of("zswap_bytes")},
         ceilings={f"{NAME} entitlement": f"{_of('swap_limit_bytes')} < +Inf"},
     )
     return [[vram], [ram], [swap]]
@@ -50,7 +56,7 @@ def _harm():
         "Swap-in over the last 30 s.",
         "binBps",
         {NAME: _of("thrash_bytes_per_second")},
-        warn=MIB,
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
     utilisation = graph(
         "GPU utilisation",
@@ -60,20 +66,24 @@ def _harm():
     )
     some_stalled = _of("memory_stall_seconds_total", 'kind="some"')
     stall = graph(
-        "Waiting for memory",
-        "The share of time in which a task waited for swap, reclaim or dropped cache. Needs PSI.",
+        "Waiting for memory or I/O",
+        "The share of time in which a task waited. Waits for swap and for files often show only "
+        "as I/O. Needs PSI.",
         "percentunit",
-        {NAME: f"rate({some_stalled}[$__rate_interval])"},
-        warn=0.05,
+        {
+            f"{NAME} memory": f"rate({some_stalled}[$__rate_interval])",
+            f"{NAME} I/O": f"rate({_of('io_stall_seconds_total')}[$__rate_interval])",
+        },
+        warn=thresholds.STALL_RATIO,
     )
     cache = graph(
-        "Page cache read again",
+        "Files read again",
         "Files that were dropped for want of RAM and needed again. This needs no swap.",
         "binBps",
         {NAME: f"rate({_of('file_refault_bytes_total')}[$__rate_interval])"},
-        warn=MIB,
+        warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
-    return [[thrash, utilisation.max(1)], [stall, cache]]
+    return [[thrash, cache], [stall, utilisation.max(1)]]
 
 
 def _margin():
@@ -88,8 +98,7 @@ def _margin():
         "It does not fall by itself.",
         "percentunit",
         {NAME: _of("swap_entitlement_used_ratio")},
-        warn=0.5,
-        bad=0.9,
+        warn=thresholds.HIGH_SWAP_RATIO,
     )
     kills = ranking(
         "OOM kills",
@@ -102,7 +111,7 @@ def _margin():
     )
     no_swap = ranking(
         "Containers without swap",
-        "Why the kubelet grants them none.",
+        "Why the kubelet gives them no entitlement.",
         "none",
         f"count by (container, reason) ({_of('swap_disabled')})",
         ["container", "reason"],

@@ -112,9 +112,14 @@ alerts:
     minMiB: 16
   thrashing:
     severity: warning
-    gpuSeverity: critical
+    gpuSeverity: critical # Of SwaplensGPUPodThrashing.
     for: 5m
     swapInMiBPerSecond: 1
+    stallRatio: 0.05
+  fileThrashing:
+    severity: warning
+    for: 5m
+    refaultMiBPerSecond: 1
     stallRatio: 0.05
   memoryNearLimit:
     severity: warning

@@ -16,11 +16,14 @@ route:
 inhibit_rules:
   - source_matchers: [alertname="SwaplensOOMKill", level="container"]
     target_matchers: &led-to-it
-      - alertname=~"Swaplens(SwapEntitlementHigh|Thrashing|MemoryNearLimit|OOMImminent)"
+      - alertname=~"Swaplens(SwapEntitlementHigh|(GPUPod|File)?Thrashing|MemoryNearLimit|OOMImminent)"
     equal: [cluster, namespace, pod, container]
   - source_matchers: [alertname="SwaplensOOMKill", level="pod"]
     target_matchers: *led-to-it
     equal: [cluster, namespace, pod]
+  - source_matchers: [alertname="SwaplensGPUPodThrashing"]
+    target_matchers: [alertname="SwaplensThrashing"]
+    equal: [cluster, namespace, pod, container]
 
 receivers:
   - name: pager

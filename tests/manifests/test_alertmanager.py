@@ -1,9 +1,14 @@
-"""The example configuration, in a real Alertmanager."""
+"""The alerts in a real Alertmanager: the example configuration, and kube-prometheus-stack's."""
+
+import json
 
 import urllib3
 
 from tests.support import paging
+from tests.support.metric_names import RULES
 from tests.support.programs import eventually, free_port, require, running
+
+RETRIES = urllib3.Retry(connect=200, backoff_factor=0.05, backoff_max=0.3)
 
 
 def alert(name, pod, workload, severity="critical", **labels):
@@ -27,8 +32,7 @@ def test_a_workload_pages_once_and_a_kill_mutes_what_led_to_it(tmp_path):
         require("prometheus-alertmanager"), tmp_path, port, free_port()
     )
     with log.open("w") as output, running(webhook, stdout=output), running(manager):
-        retries = urllib3.Retry(connect=50, backoff_factor=0.05, backoff_max=0.3)
-        assert urllib3.request("POST", url, json=alerts, retries=retries).status == 200
+        assert urllib3.request("POST", url, json=alerts, retries=RETRIES).status == 200
         eventually(lambda: len(paging.delivered(log)) >= 4)
         muted = urllib3.request("GET", f"{url}?active=false").json()
 
@@ -45,3 +49,35 @@ def test_a_workload_pages_once_and_a_kill_mutes_what_led_to_it(tmp_path):
         ["vllm-0"],
         ["vllm-0", "vllm-1"],
     ]
+
+
+def test_no_pod_mutes_another_under_the_stacks_default_rule(tmp_path):
+    critical_mutes_its_namesakes = {
+        "source_matchers": ["severity = critical"],
+        "target_matchers": ["severity =~ warning|info"],
+        "equal": ["namespace", "alertname"],
+    }
+    config = {"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}
+    config["inhibit_rules"] = [critical_mutes_its_namesakes]
+    alerts = [
+        alert(rule["alert"].removeprefix("Swaplens"), f"p{n}", "w", rule["labels"]["severity"])
+        for n, rule in enumerate(RULES)
+        if "alert" in rule
+    ]
+    control = [alert("Control", "a", "w"), alert("Control", "b", "w", "warning")]
+    expect_muted(tmp_path, json.dumps(config), alerts + control, control[1:])
+
+
+def expect_muted(folder, config, alerts, muted):
+    port = free_port()
+    _, manager = paging.commands(require("prometheus-alertmanager"), folder, port, free_port())
+    (folder / "alertmanager.yaml").write_text(config)
+    url = f"http://127.0.0.1:{port}/api/v2/alerts"
+
+    def found():
+        silent = urllib3.request("GET", f"{url}?active=false").json()
+        return {frozenset(each["labels"].items()) for each in silent}
+
+    with running(manager):
+        assert urllib3.request("POST", url, json=alerts, retries=RETRIES).status == 200
+        eventually(lambda: found() == {frozenset(each["labels"].items()) for each in muted})

@@ -3,10 +3,14 @@
 import json
 import re
 import subprocess
+from functools import reduce
+from operator import getitem
 
 import pytest
+import yaml
 
 from manifests.render import CHART, MANIFESTS
+from swaplens.model import thresholds
 from tests.support.metric_names import RULES, RULES_FILE, unknown_names
 from tests.support.programs import REPOSITORY, require
 
@@ -50,6 +54,26 @@ def test_each_alert_has_a_case_a_runbook_section_and_a_switch():
     assert set(values["alerts"]["properties"]["disabled"]["items"]["enum"]) == set(ALERTS)
 
 
+def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards():
+    thrash = thresholds.THRASH_BYTES_PER_SECOND / 2**20
+    shared = {
+        "swapEntitlementHigh.ratio": thresholds.HIGH_SWAP_RATIO,
+        "swapEntitlementHigh.minMiB": thresholds.HIGH_SWAP_BYTES / 2**20,
+        "thrashing.swapInMiBPerSecond": thrash,
+        "thrashing.stallRatio": thresholds.STALL_RATIO,
+        "fileThrashing.refaultMiBPerSecond": thrash,
+        "fileThrashing.stallRatio": thresholds.STALL_RATIO,
+        "memoryNearLimit.ratio": thresholds.NEAR_LIMIT_RATIO,
+        "oomImminent.withinSeconds": thresholds.KILL_SOON_SECONDS,
+        "nodeSwapLow.freeRatio": thresholds.NODE_SWAP_FREE_RATIO,
+        "nodeSwapIOHigh.busyRatio": thresholds.DISK_BUSY_RATIO,
+        "nodeSwapIOHigh.swapInMiBPerSecond": thrash,
+        "gpuHeadroomLow.freeRatio": thresholds.GPU_FREE_RATIO,
+    }
+    alerts = yaml.safe_load((CHART / "values.yaml").read_text())["alerts"]
+    assert {path: reduce(getitem, path.split("."), alerts) for path in shared} == shared
+
+
 @pytest.fixture
 def expect_firing(template, tmp_path):
     """Checks which alerts fire after 10 min of these series, under these chart values."""
@@ -86,6 +110,7 @@ def test_only_the_chosen_namespaces_page(expect_firing):
                 f"swaplens_container_swap_entitlement_used_ratio{{{pod}}}": "1x20",
                 f"swaplens_container_swap_usage_bytes{{{pod}}}": "1e9x20",
                 f"swaplens_container_swap_in_bytes_total{{{pod}}}": "0+1e9x20",
+                f"swaplens_container_file_refault_bytes_total{{{pod}}}": "0+1e9x20",
                 f"swaplens_container_memory_limit_bytes{{{pod}}}": "1000x20",
                 f"swaplens_container_memory_working_set_bytes{{{pod}}}": "999x20",
                 f'swaplens_container_memory_stall_seconds_total{{{pod}, kind="some"}}': "0+9x20",

@@ -33,31 +33,54 @@ rules:
   {{- end }}
 
   {{- with $thrashing := .Values.alerts.thrashing }}
-  {{- range $gpu := list "false" "true" }}
-  # `unless` leaves swap-in alone to decide where there is no PSI.
-  - alert: SwaplensThrashing
+  # One name has one severity: kube-prometheus-stack lets a critical alert mute every warning of
+  # its name in the namespace, other pods' too.
+  {{- range list
+    (dict "name" "SwaplensThrashing" "gpu" false "severity" .severity)
+    (dict "name" "SwaplensThrashing" "gpu" true "severity" .severity)
+    (dict "name" "SwaplensGPUPodThrashing" "gpu" true "severity" .gpuSeverity)
+  }}
+  - alert: {{ .name }}
     expr: |-
       max by ({{ $container }}) (
         rate(swaplens_container_swap_in_bytes_total{ {{- $namespaces -}} }[2m]) > {{ $thrashing.swapInMiBPerSecond }} * 1024 * 1024
-        unless ignoring (kind) rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) <= {{ $thrashing.stallRatio }}
-        {{ eq $gpu "true" | ternary "and" "unless" }} on ({{ $pod }}) (
+        {{- include "swaplens.unlessCalm" (list "2m" $thrashing.stallRatio) | nindent 8 }}
+        {{ ternary "and" "unless" .gpu }} on ({{ $pod }}) (
           max_over_time(swaplens_container_gpu_request[10m]) > 0
           or max_over_time(swaplens_container_gpu_memory_bytes[10m]) > 0
         )
       )
-      {{- include "swaplens.withWorkload" (list "SwaplensThrashing" "swaplens_container_swap_in_bytes_total") | nindent 6 }}
+      {{- include "swaplens.withWorkload" (list .name "swaplens_container_swap_in_bytes_total") | nindent 6 }}
     for: {{ $thrashing.for }}
     keep_firing_for: 5m
-    labels:
-      severity: {{ eq $gpu "true" | ternary $thrashing.gpuSeverity $thrashing.severity | quote }}
-      holds_gpu: {{ quote $gpu }}
+    labels: { severity: {{ quote .severity }}, holds_gpu: {{ quote .gpu }} }
     annotations:
       summary: >-
         {{ $name }} is reading << $value | humanize1024 >>B/s back from swap.
       description: >-
         The memory it works on does not fit in its RAM, so it waits for the swap device
-        {{- if eq $gpu "true" }} while its pod holds a GPU{{ end }}.
+        {{- if .gpu }} while its pod holds a GPU{{ end }}.
   {{- end }}
+  {{- end }}
+
+  {{- with .Values.alerts.fileThrashing }}
+  # A first read, such as a model load, is no refault.
+  - alert: SwaplensFileThrashing
+    expr: |-
+      max by ({{ $container }}) (
+        rate(swaplens_container_file_refault_bytes_total{ {{- $namespaces -}} }[2m]) > {{ .refaultMiBPerSecond }} * 1024 * 1024
+        {{- include "swaplens.unlessCalm" (list "2m" .stallRatio) | nindent 8 }}
+      )
+      {{- include "swaplens.withWorkload" (list "SwaplensFileThrashing" "swaplens_container_file_refault_bytes_total") | nindent 6 }}
+    for: {{ .for }}
+    keep_firing_for: 5m
+    labels: { severity: {{ quote .severity }} }
+    annotations:
+      summary: >-
+        {{ $name }} is reading << $value | humanize1024 >>B/s of its files again.
+      description: >-
+        The files it works on, such as mapped weights, do not fit in its RAM, so it waits for the
+        disk. Its working set and its swap do not show this.
   {{- end }}
 
   {{- with .Values.alerts.memoryNearLimit }}

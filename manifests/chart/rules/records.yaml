@@ -8,6 +8,8 @@ rules:
   {{- range $name, $expr := dict
     "swap_entitlement_used_ratio" "swaplens_container_swap_entitlement_used_ratio"
     "thrash_bytes_per_second" "swaplens_container_thrash_bytes_per_second"
+    "file_refault_bytes_per_second" "rate(swaplens_container_file_refault_bytes_total[2m])"
+    "io_stall_ratio" "rate(swaplens_container_io_stall_seconds_total[2m])"
     "memory_stall_ratio" `rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])`
     "memory_limit_used_ratio" "swaplens_container_memory_working_set_bytes / swaplens_container_memory_limit_bytes"
   }}

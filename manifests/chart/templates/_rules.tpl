@@ -4,6 +4,8 @@ The rule groups in rules/, as YAML. Those files write Prometheus's own templates
 {{- define "swaplens.ruleGroups" -}}
 {{- $alerts := .Values.alerts }}
 {{- $groups := list }}
+{{- $disabled := $alerts.disabled }}
+{{- if has "SwaplensThrashing" $disabled }}{{ $disabled = append $disabled "SwaplensGPUPodThrashing" }}{{ end }}
 {{- range $path, $_ := .Files.Glob "rules/*.yaml" }}
   {{- $group := tpl ($.Files.Get $path) $ | replace "<<" "{{" | replace ">>" "}}" | fromYaml }}
   {{- with $group.Error }}{{ fail (printf "%s: %s" $path .) }}{{ end }}
@@ -13,7 +15,7 @@ The rule groups in rules/, as YAML. Those files write Prometheus's own templates
       {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" $alerts.runbookUrl (lower .)) }}
       {{- $_ := set $rule "labels" (mergeOverwrite (deepCopy $alerts.labels) $rule.labels) }}
     {{- end }}
-    {{- if not (has $rule.alert $alerts.disabled) }}{{ $rules = append $rules $rule }}{{ end }}
+    {{- if not (has $rule.alert $disabled) }}{{ $rules = append $rules $rule }}{{ end }}
   {{- end }}
   {{- if $rules }}{{ $groups = append $groups (set $group "rules" $rules) }}{{ end }}
 {{- end }}
@@ -48,6 +50,18 @@ topk by ({{ $pod }}) (1, group by ({{ $pod }}, workload_kind, workload) (
   or on ({{ $pod }}) swaplens_container_info
   or on ({{ $pod }}) {{ last . }}
 ))
+{{- end }}
+
+{{/*
+Drops the containers that wait little, for both memory and I/O: a wait for swap or for a file often
+shows only as I/O. Takes the window and the share of time. Without PSI it drops none.
+*/}}
+{{- define "swaplens.unlessCalm" -}}
+{{- $container := include "swaplens.container" . -}}
+unless on ({{ $container }}) max by ({{ $container }}) (
+  rate(swaplens_container_memory_stall_seconds_total{kind="some"}[{{ first . }}])
+  or rate(swaplens_container_io_stall_seconds_total[{{ first . }}])
+) <= {{ last . }}
 {{- end }}
 
 {{/*

@@ -154,7 +154,10 @@ spec:
       expr: |-
         max by (cluster, node, namespace, pod, container) (
           rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
-          unless ignoring (kind) rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) <= 0.05
+          unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
+            rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
+            or rate(swaplens_container_io_stall_seconds_total[2m])
+          ) <= 0.05
           unless on (cluster, node, namespace, pod) (
             max_over_time(swaplens_container_gpu_request[10m]) > 0
             or max_over_time(swaplens_container_gpu_memory_bytes[10m]) > 0
@@ -181,7 +184,10 @@ spec:
       expr: |-
         max by (cluster, node, namespace, pod, container) (
           rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
-          unless ignoring (kind) rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m]) <= 0.05
+          unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
+            rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
+            or rate(swaplens_container_io_stall_seconds_total[2m])
+          ) <= 0.05
           and on (cluster, node, namespace, pod) (
             max_over_time(swaplens_container_gpu_request[10m]) > 0
             or max_over_time(swaplens_container_gpu_memory_bytes[10m]) > 0
@@ -197,7 +203,62 @@ spec:
       keep_firing_for: 5m
       labels:
         holds_gpu: 'true'
+        severity: warning
+    - alert: SwaplensGPUPodThrashing
+      annotations:
+        description: The memory it works on does not fit in its RAM, so it waits for the swap device while
+          its pod holds a GPU.
+        runbook_url: docs/runbook.md#swaplensgpupodthrashing
+        summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
+          {{ $value | humanize1024 }}B/s back from swap.
+      expr: |-
+        max by (cluster, node, namespace, pod, container) (
+          rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
+            rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
+            or rate(swaplens_container_io_stall_seconds_total[2m])
+          ) <= 0.05
+          and on (cluster, node, namespace, pod) (
+            max_over_time(swaplens_container_gpu_request[10m]) > 0
+            or max_over_time(swaplens_container_gpu_memory_bytes[10m]) > 0
+          )
+        )
+        * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+        topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+          ALERTS{alertname="SwaplensGPUPodThrashing"}
+          or on (cluster, node, namespace, pod) swaplens_container_info
+          or on (cluster, node, namespace, pod) swaplens_container_swap_in_bytes_total
+        ))
+      for: 5m
+      keep_firing_for: 5m
+      labels:
+        holds_gpu: 'true'
         severity: critical
+    - alert: SwaplensFileThrashing
+      annotations:
+        description: The files it works on, such as mapped weights, do not fit in its RAM, so it waits
+          for the disk. Its working set and its swap do not show this.
+        runbook_url: docs/runbook.md#swaplensfilethrashing
+        summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
+          {{ $value | humanize1024 }}B/s of its files again.
+      expr: |-
+        max by (cluster, node, namespace, pod, container) (
+          rate(swaplens_container_file_refault_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
+            rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
+            or rate(swaplens_container_io_stall_seconds_total[2m])
+          ) <= 0.05
+        )
+        * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+        topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+          ALERTS{alertname="SwaplensFileThrashing"}
+          or on (cluster, node, namespace, pod) swaplens_container_info
+          or on (cluster, node, namespace, pod) swaplens_container_file_refault_bytes_total
+        ))
+      for: 5m
+      keep_firing_for: 5m
+      labels:
+        severity: warning
     - alert: SwaplensMemoryNearLimit
       annotations:
         description: This close to the limit, each allocation first has to drop cache or swap something
@@ -453,6 +514,16 @@ spec:
   - interval: 30s
     name: swaplens.records
     rules:
+    - expr: |-
+        topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (rate(swaplens_container_file_refault_bytes_total[2m]) > 0))
+        * on (cluster, node, namespace, pod, container) group_left (workload)
+        topk by (cluster, node, namespace, pod, container) (1, swaplens_container_info)
+      record: container:swaplens_file_refault_bytes_per_second:top20
+    - expr: |-
+        topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (rate(swaplens_container_io_stall_seconds_total[2m]) > 0))
+        * on (cluster, node, namespace, pod, container) group_left (workload)
+        topk by (cluster, node, namespace, pod, container) (1, swaplens_container_info)
+      record: container:swaplens_io_stall_ratio:top20
     - expr: |-
         topk by (cluster) (20, max by (cluster, node, namespace, pod, container) (swaplens_container_memory_working_set_bytes / swaplens_container_memory_limit_bytes > 0))
         * on (cluster, node, namespace, pod, container) group_left (workload)

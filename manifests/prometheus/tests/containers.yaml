@@ -74,12 +74,22 @@ tests:
       - { series: 'swaplens_container_swap_in_bytes_total{namespace="ml", pod="stalls-on-files", container="c"}', values: 0x30 }
       - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="stalls-on-files", container="c", kind="some"}', values: 0+6x30 }
       - { series: 'swaplens_container_swap_in_bytes_total{namespace="ml", pod="one-burst", container="c"}', values: 0x4 4e9x26 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="no-stall", container="c"}', values: 0+0.3x30 }
+      - { series: 'swaplens_container_swap_in_bytes_total{namespace="ml", pod="stalls-on-io", container="c"}', values: 0+62914560x30 }
+      - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="stalls-on-io", container="c", kind="some"}', values: 0+0.6x30 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="stalls-on-io", container="c"}', values: 0+4.5x30 }
     promql_expr_test:
       - eval_time: 15m
         expr: count by (pod, severity) (count_over_time(ALERTS{alertname="SwaplensThrashing", alertstate="firing"}[1h]))
         exp_samples:
           - { labels: '{pod="stalls", severity="warning"}', value: 1 }
           - { labels: '{pod="no-psi", severity="warning"}', value: 1 }
+          - { labels: '{pod="stalls-on-io", severity="warning"}', value: 1 }
+          - { labels: '{pod="requests-gpu", severity="warning"}', value: 1 }
+          - { labels: '{pod="holds-vram", severity="warning"}', value: 1 }
+      - eval_time: 15m
+        expr: count by (pod, severity) (count_over_time(ALERTS{alertname="SwaplensGPUPodThrashing", alertstate="firing"}[1h]))
+        exp_samples:
           - { labels: '{pod="requests-gpu", severity="critical"}', value: 1 }
           - { labels: '{pod="holds-vram", severity="critical"}', value: 1 }
 
@@ -92,13 +102,59 @@ tests:
       - eval_time: 10m
         alertname: SwaplensThrashing
         exp_alerts:
-          - exp_labels: { severity: critical, holds_gpu: "true", namespace: ml, pod: p, container: c }
+          - exp_labels: { severity: warning, holds_gpu: "true", namespace: ml, pod: p, container: c }
             exp_annotations:
-              summary: Container c of ml/p is reading 2MiB/s back from swap.
-              description: >-
+              summary: &summary Container c of ml/p is reading 2MiB/s back from swap.
+              description: &description >-
                 The memory it works on does not fit in its RAM, so it waits for the swap device
                 while its pod holds a GPU.
               runbook_url: docs/runbook.md#swaplensthrashing
+      - eval_time: 10m
+        alertname: SwaplensGPUPodThrashing
+        exp_alerts:
+          - exp_labels: { severity: critical, holds_gpu: "true", namespace: ml, pod: p, container: c }
+            exp_annotations:
+              summary: *summary
+              description: *description
+              runbook_url: docs/runbook.md#swaplensgpupodthrashing
+
+  - name: SwaplensFileThrashing
+    interval: 30s
+    input_series:
+      # llama.cpp under too low a limit: 240 MiB/s read again, and a quarter of its time stalled.
+      - { series: 'swaplens_container_file_refault_bytes_total{namespace="ml", pod="starved", container="c"}', values: 0+7549747200x30 }
+      - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="starved", container="c", kind="some"}', values: 0+7.5x30 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="starved", container="c"}', values: 0x30 }
+      - { series: 'swaplens_container_file_refault_bytes_total{namespace="ml", pod="stalls-on-io", container="c"}', values: 0x6 0+62914560x23 }
+      - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="stalls-on-io", container="c", kind="some"}', values: 0+0.6x30 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="stalls-on-io", container="c"}', values: 0+4.5x30 }
+      - { series: 'swaplens_container_file_refault_bytes_total{namespace="ml", pod="no-psi", container="c"}', values: 0x6 0+62914560x23 }
+      - { series: 'swaplens_container_file_refault_bytes_total{namespace="ml", pod="first-read", container="c"}', values: 0x30 }
+      - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="first-read", container="c", kind="some"}', values: 0+3x30 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="first-read", container="c"}', values: 0+27x30 }
+      - { series: 'swaplens_container_file_refault_bytes_total{namespace="ml", pod="keeps-up", container="c"}', values: 0+62914560x30 }
+      - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="keeps-up", container="c", kind="some"}', values: 0+0.3x30 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="keeps-up", container="c"}', values: 0+0.3x30 }
+      - { series: 'swaplens_container_file_refault_bytes_total{namespace="ml", pod="reloads-for-2-min", container="c"}', values: 0x4 0+4e9x4 16e9x21 }
+      - { series: 'swaplens_container_io_stall_seconds_total{namespace="ml", pod="reloads-for-2-min", container="c"}', values: 0+27x30 }
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SwaplensFileThrashing
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: ml, pod: starved, container: c }
+            exp_annotations:
+              summary: Container c of ml/starved is reading 240MiB/s of its files again.
+              description: >-
+                The files it works on, such as mapped weights, do not fit in its RAM, so it waits
+                for the disk. Its working set and its swap do not show this.
+              runbook_url: docs/runbook.md#swaplensfilethrashing
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (pod) (count_over_time(ALERTS{alertname="SwaplensFileThrashing", alertstate="firing"}[1h]))
+        exp_samples:
+          - { labels: '{pod="starved"}', value: 1 }
+          - { labels: '{pod="stalls-on-io"}', value: 1 }
+          - { labels: '{pod="no-psi"}', value: 1 }
 
   - name: SwaplensMemoryNearLimit
     interval: 30s
