@@ -10,7 +10,16 @@ image:
 # unprivileged: non-root and no capabilities; no kernel log, pod log names or GPUs.
 profile: privileged
 
+# Adds an SCC, and reads the label that OpenShift's monitoring renames. auto asks the cluster.
+openShift: auto
+
 port: 10410
+api:
+  # Who may read incidents and process names under /api/. loopback admits `kubectl exec` and
+  # port-forward; any admits whoever reaches the port. /metrics and the probes are always open.
+  access: loopback
+# RBAC subjects that get the Role swaplens-operator, such as { kind: Group, name: sre }.
+operators: []
 # A Warning Event on each OOM-killed pod.
 events: true
 # Where the privileged profile keeps OOM incidents on the node.
@@ -158,6 +167,9 @@ alerts:
   sinkDown:
     severity: warning
     for: 15m
+  agentMissing:
+    severity: warning
+    for: 10m
   agentDown:
     severity: warning
     for: 5m

@@ -10,7 +10,7 @@ import pytest
 
 from dashboards.generator import rendered
 from tests.dashboards.boards import JSON, panels, queries, variables
-from tests.support.metric_names import RECORDS, series_in, unknown_names
+from tests.support.metric_names import GROUPS, series_in, unknown_names
 from tests.support.programs import require
 
 each_board = pytest.mark.parametrize("name", JSON)
@@ -73,7 +73,8 @@ def test_queries_use_only_the_metric_table(name):
 
 
 def test_the_cluster_dashboard_reads_the_recording_rules_and_nothing_else():
-    assert series_in(" ".join(queries("cluster"))) == RECORDS
+    (group,) = (group for group in GROUPS if group["name"] == "swaplens.records")
+    assert series_in(" ".join(queries("cluster"))) == {rule["record"] for rule in group["rules"]}
 
 
 @pytest.mark.parametrize(

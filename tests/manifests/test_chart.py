@@ -88,6 +88,11 @@ def test_the_unprivileged_profile_switches_off_what_it_cannot_read(template):
     assert off == {"SWAPLENS_KERNEL_LOG", "SWAPLENS_POD_LOGS", "SWAPLENS_GPU"}
 
 
+def test_the_api_is_opened_only_on_request(template):
+    assert environment(template())["SWAPLENS_API_ACCESS"] == "loopback"
+    assert environment(template("api.access=any"))["SWAPLENS_API_ACCESS"] == "any"
+
+
 def test_each_variable_is_a_flag_of_the_agent(template):
     flags = swaplens("serve", "--help").stdout + swaplens("oom", "--help").stdout
     for name in environment(template("tls.secretName=s", "gpu.access=none")):
@@ -98,7 +103,7 @@ def test_each_variable_is_a_flag_of_the_agent(template):
 @pytest.mark.parametrize(
     ("settings", "gpu_node"),
     [
-        (["gpu.access=operator"], {"nvidia.com/gpu.present": "true"}),
+        (["gpu.access=operator"], {"nvidia.com/gpu.deploy.container-toolkit": "true"}),
         (["--kube-version=v1.34.1-gke.100"], {"cloud.google.com/gke-accelerator": "nvidia-l4"}),
         (["gpu.nodeLabel=pool=gpu", "gpu.runtimeClassName=nvidia"], {"pool": "gpu"}),
     ],
@@ -107,7 +112,8 @@ def test_each_node_of_a_mixed_cluster_gets_one_agent_that_can_start(template, se
     objects = template(*settings)
     assert runs_on(objects, gpu_node) == ["swaplens-gpu"]
     assert runs_on(objects, {}) == ["swaplens"]
-    assert runs_on(objects, {"nvidia.com/gpu.present": "false", "pool": "cpu"}) == ["swaplens"]
+    passthrough = {"nvidia.com/gpu.present": "true", "pool": "vms"}
+    assert runs_on(objects, passthrough) == ["swaplens"]
 
     def access(name):
         variables = environment(objects, name).keys() & {
@@ -164,6 +170,13 @@ def test_gke_gets_the_same_rules_within_its_own_schema(template):
         (["scrapeInterval=2m"], "scrapeInterval"),
         (["resources.memory=256m"], "memory"),
         (["profile=unprivileged", "gpu.access=operator"], "needs profile=privileged"),
+        (["api.access=cluster"], "access"),
+        (["api=null"], "--reset-then-reuse-values"),
+        (["gkeManagedPrometheus.enabled=true"], "needs GKE's managed collection"),
+        (["prometheusOperator.labels.team=ml"], "lacks the operator's CRDs"),
+        (["gpu.access=gke", "gpu.runtimeClassName=nvidia"], "gpu.runtimeClassName needs"),
+        (["profile=unprivileged", "gpu.nodeLabel=gpu"], "gpu.nodeLabel needs"),
+        (["gpu.access=none", "gpu.podAnnotations.a=b"], "gpu.podAnnotations needs"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(template, settings, named):

@@ -90,22 +90,45 @@ def test_the_api_server_accepts_each_variant(cluster, template, settings):
 
 
 def test_it_installs_without_any_crd_and_says_that_nothing_scrapes(cluster):
-    assert "Nothing scrapes it yet" in cluster.install("--set=gkeManagedPrometheus.enabled=true")
+    assert "Nothing scrapes it yet" in cluster.install()
     assert cluster.get("configmap", "swaplens-dashboard-node")["metadata"]["labels"][
         "grafana_dashboard"
     ]
 
 
-def test_the_agent_may_only_watch_pods_and_create_events(cluster):
+def rights(cluster, account, namespace):
+    """What a service account may do there, beyond what any may."""
+
+    def listed(name):
+        who = f"--as=system:serviceaccount:swaplens:{name}"
+        lines = cluster.run("kubectl", "auth", "can-i", "--list", f"--namespace={namespace}", who)
+        return {" ".join(line.split()) for line in lines.splitlines()}
+
+    return listed(account) - listed("anyone")
+
+
+def test_the_agent_may_only_watch_pods_get_nodes_and_create_events(cluster):
     cluster.install()
+    granted = eventually(lambda: rights(cluster, "swaplens", "default"))
+    assert granted == {"pods [] [] [list watch]", "nodes [] [] [get]", "events [] [] [create]"}
 
-    def rights(account):
-        who = f"--as=system:serviceaccount:swaplens:{account}"
-        listed = cluster.run("kubectl", "auth", "can-i", "--list", "--namespace=default", who)
-        return {" ".join(line.split()) for line in listed.splitlines()}
 
-    granted = eventually(lambda: rights("swaplens") - rights("anyone"))
-    assert granted == {"pods [] [] [list watch]", "events [] [] [create]"}
+def test_an_operator_may_only_find_and_reach_the_agents(cluster):
+    subject = {"kind": "ServiceAccount", "name": "on-call", "namespace": "swaplens"}
+    cluster.install(f"--set-json=operators={json.dumps([subject])}")
+    granted = eventually(lambda: rights(cluster, "on-call", "swaplens"))
+    assert granted == {"pods [] [] [list]", "pods/portforward [] [] [get create]"}
+    assert not rights(cluster, "on-call", "default")
+
+
+def test_the_notes_wait_for_every_daemonset(cluster):
+    notes = cluster.install("--set=gpu.access=operator").splitlines()
+    (wait,) = (line.split()[1:] for line in notes if "rollout status" in line)
+    done = {"status": {"observedGeneration": 1}}
+    for name in ("swaplens", "swaplens-gpu"):
+        path = f"/apis/apps/v1/namespaces/swaplens/daemonsets/{name}/status"
+        cluster.server.call("PATCH", path, done)
+    assert cluster.run("kubectl", *wait, "--timeout=60s").count("successfully rolled out") == 2
 
 
 def test_it_finds_the_labels_that_the_stack_selects_on(cluster):

@@ -8,7 +8,8 @@ from docs.metrics_page import ALL_METRICS
 from tests.support.programs import REPOSITORY
 
 RULES_FILE = REPOSITORY / "manifests/prometheus/rules.yaml"
-RULES = [r for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for r in group["rules"]]
+GROUPS = yaml.safe_load(RULES_FILE.read_text())["groups"]
+RULES = [rule for group in GROUPS for rule in group["rules"]]
 RECORDS = {rule["record"] for rule in RULES if "record" in rule}
 
 _TARGET_LABELS = {"cluster", "job", "node"}

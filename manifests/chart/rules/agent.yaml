@@ -35,3 +35,18 @@ rules:
         <<- else >>Prometheus scrapes no swaplens agent.<< end >>
       description: No OOM kill there can page until this is mended.
   {{- end }}
+
+  {{- with .Values.alerts.agentMissing }}
+  # A pod that cannot start has no address and so is no target. kube-state-metrics still lists it.
+  # With no target at all, SwaplensAgentDown speaks for every node.
+  - alert: SwaplensAgentMissing
+    expr: |-
+      group by ({{ $node }}) (kube_pod_info{created_by_kind="DaemonSet", created_by_name=~"swaplens(-gpu)?"})
+      unless on ({{ $node }}) up{job="swaplens"}
+      and on (cluster) up{job="swaplens"}
+    for: {{ .for }}
+    labels: { severity: {{ quote .severity }} }
+    annotations:
+      summary: No swaplens agent has started on << or $labels.node "one or more nodes" >>.
+      description: No OOM kill there can page until this is mended. Its pod's events give the cause.
+  {{- end }}

@@ -13,6 +13,14 @@
 name: swaplens.kills
 interval: 15s
 rules:
+  # The node's own time at the last scrape that is 10 min old. A later kill is news, however long
+  # the agent or Prometheus was away. The 5 s cover a kill that this scrape just missed.
+  - record: node:swaplens_news_since_timestamp_seconds:max
+    expr: |-
+      max by ({{ $node }}) (
+        last_over_time(swaplens_source_last_success_timestamp_seconds{source=~"cgroups|node"}[1d] offset 10m)
+      ) - 5
+
   - alert: SwaplensOOMKill
     expr: |-
       (
@@ -61,7 +69,8 @@ rules:
     expr: |-
       {{- include "swaplens.recentKill" (list $node "swaplens_node_last_oom_timestamp_seconds") | nindent 6 }}
       and on ({{ $node }}) (
-        swaplens_node_last_oom_timestamp_seconds > time() - 600
+        swaplens_node_last_oom_timestamp_seconds
+        {{- include "swaplens.whileNews" "swaplens_node_last_oom_timestamp_seconds" | nindent 8 }}
         or ALERTS{alertname="SwaplensOOMKill", level="node", alertstate="firing"}
       )
       {{- include "swaplens.unlessFiner" (list $node "node" "container" "pod" "unit") | nindent 6 }}

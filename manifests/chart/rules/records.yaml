@@ -39,12 +39,13 @@ rules:
   - record: cluster:swaplens_agents_impaired:count
     expr: sum by (cluster) (1 - min by ({{ $node }}) (swaplens_source_up or up{job="swaplens"}))
 
-  # Unlike increase(), this does not extrapolate: kills come in whole numbers.
+  # Unlike increase(), this does not extrapolate: kills come in whole numbers. A node that is
+  # removed keeps its kills until they leave the window.
   {{- range list "10m" "1h" }}
   - record: boundary:swaplens_oom_kills:increase{{ . }}
     expr: |-
       sum by (cluster, boundary) (max by ({{ $node }}, boundary) (
-        swaplens_node_oom_kills_total - min_over_time(swaplens_node_oom_kills_total[{{ . }}])
+        last_over_time(swaplens_node_oom_kills_total[{{ . }}]) - min_over_time(swaplens_node_oom_kills_total[{{ . }}])
       ))
   {{- end }}
 

@@ -50,3 +50,22 @@ selector. kube-prometheus-stack ignores, in silence, whatever lacks its own rele
 {{- end }}
 {{- mergeOverwrite $labels $root.Values.prometheusOperator.labels (include "swaplens.labels" $root | fromYaml) | toYaml }}
 {{- end }}
+
+{{/* Not empty on OpenShift. */}}
+{{- define "swaplens.openShift" -}}
+{{- $enabled := toString .Values.openShift }}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}yes{{ end }}
+{{- end }}
+
+{{/*
+The label that holds a workload's namespace. OpenShift's monitoring puts the monitor's own namespace
+into `namespace`, whatever the monitor asks for, and the agent's then gets this name.
+*/}}
+{{- define "swaplens.namespaceLabel" -}}
+{{ if and (include "swaplens.openShift" .) (include "swaplens.prometheusOperator" .) }}exported_{{ end }}namespace
+{{- end }}
+
+{{/* Rules or a dashboard, reading that label. Takes the context and the text. */}}
+{{- define "swaplens.withNamespaceLabel" -}}
+{{ regexReplaceAll `\bnamespace\b` (last .) (include "swaplens.namespaceLabel" (first .)) }}
+{{- end }}

@@ -7,7 +7,8 @@ The rule groups in rules/, as YAML. Those files write Prometheus's own templates
 {{- $disabled := $alerts.disabled }}
 {{- if has "SwaplensThrashing" $disabled }}{{ $disabled = append $disabled "SwaplensGPUPodThrashing" }}{{ end }}
 {{- range $path, $_ := .Files.Glob "rules/*.yaml" }}
-  {{- $group := tpl ($.Files.Get $path) $ | replace "<<" "{{" | replace ">>" "}}" | fromYaml }}
+  {{- $text := include "swaplens.withNamespaceLabel" (list $ (tpl ($.Files.Get $path) $)) }}
+  {{- $group := $text | replace "<<" "{{" | replace ">>" "}}" | fromYaml }}
   {{- with $group.Error }}{{ fail (printf "%s: %s" $path .) }}{{ end }}
   {{- $rules := list }}
   {{- range $rule := $group.rules }}
@@ -65,14 +66,27 @@ unless on ({{ $container }}) max by ({{ $container }}) (
 {{- end }}
 
 {{/*
-The time of the last kill, with its verdict, if under 10 min old. Takes the identifying labels and
+The time of the last kill, with its verdict, while it is news. Takes the identifying labels and
 the series. It outlasts the series, so a scrape gap does not end the alert and start another.
 */}}
 {{- define "swaplens.recentKill" -}}
 topk by ({{ first . }}) (1, max by ({{ first . }}, boundary, swap) (
   {{ last . }}
   or on ({{ first . }}) last_over_time({{ last . }}[10m])
-)) > time() - 600
+))
+{{ include "swaplens.whileNews" (last .) }}
+{{- end }}
+
+{{/*
+Keeps the times, of the expression before it, that Prometheus cannot have known 10 min ago. Takes
+their series. On a node that it did not watch by then, those are the times of the last 10 min.
+*/}}
+{{- define "swaplens.whileNews" -}}
+{{- $node := include "swaplens.node" . -}}
+> on ({{ $node }}) group_left () (
+  node:swaplens_news_since_timestamp_seconds:max
+  or on ({{ $node }}) (time() - 600) * group by ({{ $node }}) (last_over_time({{ . }}[10m]))
+)
 {{- end }}
 
 {{/*

@@ -1,5 +1,6 @@
 {{- $access := include "swaplens.gpuAccess" . }}
-{{- $presets := dict "operator" "nvidia.com/gpu.present=true" "gke" "cloud.google.com/gke-accelerator" }}
+{{- /* Not gpu.present: vGPU and passthrough nodes have that label, and no `nvidia` runtime. */}}
+{{- $presets := dict "operator" "nvidia.com/gpu.deploy.container-toolkit=true" "gke" "cloud.google.com/gke-accelerator" }}
 {{- $label := .Values.gpu.nodeLabel | default (get $presets $access) }}
 {{- $sets := list (dict "name" "swaplens" "gpu" $access "nodes" list) }}
 

@@ -12,6 +12,6 @@ metadata:
   {{- end }}
 data:
   swaplens-{{ base $path }}: |
-    {{- $.Files.Get $path | trim | nindent 4 }}
+    {{- include "swaplens.withNamespaceLabel" (list $ ($.Files.Get $path)) | trim | nindent 4 }}
 {{- end }}
 {{- end }}

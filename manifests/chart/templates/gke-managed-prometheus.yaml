@@ -1,4 +1,4 @@
-{{- if and .Values.gkeManagedPrometheus.enabled (.Capabilities.APIVersions.Has "monitoring.googleapis.com/v1/ClusterPodMonitoring") }}
+{{- if .Values.gkeManagedPrometheus.enabled }}
 apiVersion: monitoring.googleapis.com/v1
 kind: ClusterPodMonitoring
 metadata:

@@ -26,6 +26,14 @@ spec:
         - { action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_node_name] }
         # The agent's own names would otherwise land on the series of nodes, units and pods.
         - { action: labeldrop, regex: namespace|pod|container }
+      {{- if include "swaplens.openShift" . }}
+      # The rules read exported_namespace. This sets it where a Prometheus does honour labels.
+      metricRelabelings:
+        - action: replace
+          sourceLabels: [exported_namespace, pod, namespace]
+          regex: ;.+;(.+)
+          targetLabel: exported_namespace
+      {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -12,6 +12,8 @@ metadata:
   labels: {{- include "swaplens.labels" . | nindent 4 }}
 rules:
   - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  # For the node's allocatable memory, which gives the kubelet's eviction threshold.
+  - { apiGroups: [""], resources: [nodes], verbs: [get] }
   {{- if .Values.events }}
   - { apiGroups: [""], resources: [events], verbs: [create] }
   {{- end }}

@@ -44,6 +44,12 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
   - events
   verbs:
   - create
@@ -63,6 +69,29 @@ subjects:
 - kind: ServiceAccount
   name: swaplens
   namespace: swaplens
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: swaplens-operator
+  namespace: swaplens
+  labels:
+    app.kubernetes.io/name: swaplens
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - pods/portforward
+  verbs:
+  - get
+  - create
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -124,6 +153,8 @@ spec:
           value: utility
         - name: NVIDIA_VISIBLE_DEVICES
           value: all
+        - name: SWAPLENS_API_ACCESS
+          value: loopback
         - name: SWAPLENS_EVENTS
           value: 'true'
         - name: SWAPLENS_GPU

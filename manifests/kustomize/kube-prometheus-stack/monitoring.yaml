@@ -114,6 +114,18 @@ spec:
       for: 5m
       labels:
         severity: warning
+    - alert: SwaplensAgentMissing
+      annotations:
+        description: No OOM kill there can page until this is mended. Its pod's events give the cause.
+        runbook_url: docs/runbook.md#swaplensagentmissing
+        summary: No swaplens agent has started on {{ or $labels.node "one or more nodes" }}.
+      expr: |-
+        group by (cluster, node) (kube_pod_info{created_by_kind="DaemonSet", created_by_name=~"swaplens(-gpu)?"})
+        unless on (cluster, node) up{job="swaplens"}
+        and on (cluster) up{job="swaplens"}
+      for: 10m
+      labels:
+        severity: warning
   - interval: 30s
     name: swaplens.containers
     rules:
@@ -310,6 +322,11 @@ spec:
   - interval: 15s
     name: swaplens.kills
     rules:
+    - expr: |-
+        max by (cluster, node) (
+          last_over_time(swaplens_source_last_success_timestamp_seconds{source=~"cgroups|node"}[1d] offset 10m)
+        ) - 5
+      record: node:swaplens_news_since_timestamp_seconds:max
     - alert: SwaplensOOMKill
       annotations:
         description: Killed at {{ $value | humanizeTimestamp }}. {{ if eq $labels.boundary "container"
@@ -330,7 +347,11 @@ spec:
           topk by (cluster, node, namespace, pod, container) (1, max by (cluster, node, namespace, pod, container, boundary, swap) (
             swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}
             or on (cluster, node, namespace, pod, container) last_over_time(swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}[10m])
-          )) > time() - 600
+          ))
+          > on (cluster, node) group_left () (
+            node:swaplens_news_since_timestamp_seconds:max
+            or on (cluster, node) (time() - 600) * group by (cluster, node) (last_over_time(swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}[10m]))
+          )
         )
         * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
         topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
@@ -363,7 +384,11 @@ spec:
           topk by (cluster, node, namespace, pod) (1, max by (cluster, node, namespace, pod, boundary, swap) (
             swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}
             or on (cluster, node, namespace, pod) last_over_time(swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}[10m])
-          )) > time() - 600
+          ))
+          > on (cluster, node) group_left () (
+            node:swaplens_news_since_timestamp_seconds:max
+            or on (cluster, node) (time() - 600) * group by (cluster, node) (last_over_time(swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}[10m]))
+          )
           unless on (cluster, node, namespace, pod)
             max by (cluster, node, namespace, pod) (last_over_time(swaplens_pod_last_oom_timestamp_seconds{namespace=~".+"}[10m]))
             <= max by (cluster, node, namespace, pod) (max_over_time(swaplens_container_last_oom_timestamp_seconds{namespace=~".+"}[15m])) + 3
@@ -398,7 +423,11 @@ spec:
         topk by (cluster, node, unit) (1, max by (cluster, node, unit, boundary, swap) (
           swaplens_unit_last_oom_timestamp_seconds
           or on (cluster, node, unit) last_over_time(swaplens_unit_last_oom_timestamp_seconds[10m])
-        )) > time() - 600
+        ))
+        > on (cluster, node) group_left () (
+          node:swaplens_news_since_timestamp_seconds:max
+          or on (cluster, node) (time() - 600) * group by (cluster, node) (last_over_time(swaplens_unit_last_oom_timestamp_seconds[10m]))
+        )
         unless on (cluster, node, unit) (
           count_values by (cluster, node, unit) ("at", last_over_time(swaplens_unit_last_oom_timestamp_seconds[10m]))
           and on (cluster, node, at) count_values by (cluster, node) ("at",
@@ -429,9 +458,17 @@ spec:
         topk by (cluster, node) (1, max by (cluster, node, boundary, swap) (
           swaplens_node_last_oom_timestamp_seconds
           or on (cluster, node) last_over_time(swaplens_node_last_oom_timestamp_seconds[10m])
-        )) > time() - 600
+        ))
+        > on (cluster, node) group_left () (
+          node:swaplens_news_since_timestamp_seconds:max
+          or on (cluster, node) (time() - 600) * group by (cluster, node) (last_over_time(swaplens_node_last_oom_timestamp_seconds[10m]))
+        )
         and on (cluster, node) (
-          swaplens_node_last_oom_timestamp_seconds > time() - 600
+          swaplens_node_last_oom_timestamp_seconds
+          > on (cluster, node) group_left () (
+            node:swaplens_news_since_timestamp_seconds:max
+            or on (cluster, node) (time() - 600) * group by (cluster, node) (last_over_time(swaplens_node_last_oom_timestamp_seconds[10m]))
+          )
           or ALERTS{alertname="SwaplensOOMKill", level="node", alertstate="firing"}
         )
         unless on (cluster, node) (
@@ -566,12 +603,12 @@ spec:
       record: cluster:swaplens_agents_impaired:count
     - expr: |-
         sum by (cluster, boundary) (max by (cluster, node, boundary) (
-          swaplens_node_oom_kills_total - min_over_time(swaplens_node_oom_kills_total[10m])
+          last_over_time(swaplens_node_oom_kills_total[10m]) - min_over_time(swaplens_node_oom_kills_total[10m])
         ))
       record: boundary:swaplens_oom_kills:increase10m
     - expr: |-
         sum by (cluster, boundary) (max by (cluster, node, boundary) (
-          swaplens_node_oom_kills_total - min_over_time(swaplens_node_oom_kills_total[1h])
+          last_over_time(swaplens_node_oom_kills_total[1h]) - min_over_time(swaplens_node_oom_kills_total[1h])
         ))
       record: boundary:swaplens_oom_kills:increase1h
     - expr: |-

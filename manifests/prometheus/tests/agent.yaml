@@ -56,16 +56,36 @@ tests:
               description: No OOM kill there can page until this is mended.
               runbook_url: docs/runbook.md#swaplensagentdown
 
+  - name: SwaplensAgentMissing
+    interval: 30s
+    input_series:
+      - { series: 'kube_pod_info{node="no-runtime", pod="swaplens-gpu-a", created_by_kind="DaemonSet", created_by_name="swaplens-gpu"}', values: 1x40 }
+      - { series: 'kube_pod_info{node="pulls-slowly", pod="swaplens-b", created_by_kind="DaemonSet", created_by_name="swaplens"}', values: 1x40 }
+      - { series: 'up{job="swaplens", node="pulls-slowly"}', values: _x20 1x20 }
+      - { series: 'kube_pod_info{node="only-down", pod="swaplens-c", created_by_kind="DaemonSet", created_by_name="swaplens"}', values: 1x40 }
+      - { series: 'up{job="swaplens", node="only-down"}', values: 0x40 }
+      - { series: 'kube_pod_info{node="windows", pod="proxy-d", created_by_kind="DaemonSet", created_by_name="proxy"}', values: 1x40 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: SwaplensAgentMissing
+        exp_alerts:
+          - exp_labels: { severity: warning, node: no-runtime }
+            exp_annotations:
+              summary: No swaplens agent has started on no-runtime.
+              description: No OOM kill there can page until this is mended. Its pod's events give the cause.
+              runbook_url: docs/runbook.md#swaplensagentmissing
+
   - name: the cluster's kills are counted exactly, and an agent's replay of old ones is not
     interval: 30s
     input_series:
       - { series: 'swaplens_node_oom_kills_total{node="storm", boundary="container"}', values: 5x29 105x10 }
       - { series: 'swaplens_node_oom_kills_total{node="rebooted", boundary="container"}', values: 50x27 0x3 2x8 }
       - { series: 'swaplens_node_oom_kills_total{node="just-installed", boundary="container"}', values: _x30 7x10 }
+      - { series: 'swaplens_node_oom_kills_total{node="removed", boundary="node"}', values: 1x25 4x2 stale }
     promql_expr_test:
       - eval_time: 20m
         expr: sum(boundary:swaplens_oom_kills:increase10m)
-        exp_samples: [{ value: 102 }]
+        exp_samples: [{ value: 105 }]
 
   - name: impaired agents are counted once each
     interval: 30s

@@ -39,6 +39,40 @@ tests:
     promql_expr_test:
       - { eval_time: 28m, expr: 'count_over_time(ALERTS{alertname="SwaplensOOMKill"}[1h])' }
 
+  - name: a kill that is first scraped late pages for 10 min, and one that has paged does not again
+    interval: 15s
+    input_series:
+      # Nothing is scraped from 15m to 45m. The agent's clock stands at 900 s, then at 2700 s.
+      - series: swaplens_source_last_success_timestamp_seconds{node="n", source="cgroups"}
+        values: 0+15x60 stale _x118 2700+15x80
+      - series: swaplens_container_last_oom_timestamp_seconds{node="n", namespace="ml", pod="in-the-gap", container="c"}
+        values: _x180 1000x80
+      - series: swaplens_container_last_oom_timestamp_seconds{node="n", namespace="ml", pod="just-missed", container="c"}
+        values: _x180 899.5x80
+      - series: swaplens_pod_last_oom_timestamp_seconds{node="n", namespace="ml", pod="only-the-pod"}
+        values: _x180 1100x80
+      - series: swaplens_unit_last_oom_timestamp_seconds{node="n", unit="cron.service"}
+        values: _x180 1200x80
+      - series: swaplens_node_last_oom_timestamp_seconds{node="n"}
+        values: _x180 1300x80
+      - series: swaplens_container_last_oom_timestamp_seconds{node="n", namespace="ml", pod="paged-before", container="c"}
+        values: _x56 830x4 stale _x118 830x80
+      - series: swaplens_container_last_oom_timestamp_seconds{node="n", namespace="ml", pod="before-the-install", container="c"}
+        values: -3600x60 stale _x118 -3600x80
+    promql_expr_test:
+      - eval_time: 54m30s
+        expr: count by (level, pod) (ALERTS{alertname="SwaplensOOMKill", alertstate="firing"})
+        exp_samples:
+          - { labels: '{level="container", pod="in-the-gap"}', value: 1 }
+          - { labels: '{level="container", pod="just-missed"}', value: 1 }
+          - { labels: '{level="pod", pod="only-the-pod"}', value: 1 }
+          - { labels: '{level="unit"}', value: 1 }
+          - { labels: '{level="node"}', value: 1 }
+      - { eval_time: 55m, expr: 'ALERTS{alertname="SwaplensOOMKill"}' }
+      - eval_time: 60m
+        expr: sum by (pod) (changes(ALERTS_FOR_STATE{pod=~".*before.*"}[2h]) + 1)
+        exp_samples: [{ labels: '{pod="paged-before"}', value: 1 }]
+
   - name: one kill pages once, whatever happens to its series
     interval: 15s
     input_series:

@@ -1,0 +1,22 @@
+{{- /* Refuses a value that would otherwise do nothing, in silence. */}}
+{{- $gpu := .Values.gpu }}
+{{- $access := include "swaplens.gpuAccess" . }}
+{{- $gkeKind := "monitoring.googleapis.com/v1/ClusterPodMonitoring" }}
+
+{{- if not .Values.api }}
+  {{- fail "api.access is missing: upgrade with --reset-then-reuse-values, as --reuse-values drops the chart's new values" }}
+{{- end }}
+{{- if and .Values.gkeManagedPrometheus.enabled (not (.Capabilities.APIVersions.Has $gkeKind)) }}
+  {{- fail (printf "gkeManagedPrometheus.enabled needs GKE's managed collection, which this cluster lacks. For `helm template`, add --api-versions=%s" $gkeKind) }}
+{{- end }}
+{{- if and .Values.prometheusOperator.labels (eq (toString .Values.prometheusOperator.enabled) "auto") (not (include "swaplens.prometheusOperator" .)) }}
+  {{- fail "prometheusOperator.labels is set, but the cluster lacks the operator's CRDs. For `helm template`, set prometheusOperator.enabled=true" }}
+{{- end }}
+{{- if and $gpu.runtimeClassName (has $access (list "none" "gke")) }}
+  {{- fail (printf "gpu.runtimeClassName needs gpu.access=toolkit or operator, and the access here is %s" $access) }}
+{{- end }}
+{{- range list "nodeLabel" "podAnnotations" }}
+  {{- if and (get $gpu .) (eq $access "none") }}
+    {{- fail (printf "gpu.%s needs GPU access, which gpu.access=none and profile=unprivileged rule out" .) }}
+  {{- end }}
+{{- end }}
