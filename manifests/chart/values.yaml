@@ -130,6 +130,13 @@ alerts:
     for: 5m
     refaultMiBPerSecond: 1
     stallRatio: 0.05
+  inferenceSlowed:
+    severity: critical
+    for: 3m
+    factor: 1.25
+    window: 2m # Of the present latency, and of the recorded rates. At least four scrapes.
+    baseline: 1h # How far back the normal latency is taken from.
+    startUp: 5m # How long a server must have been up to count as slow.
   memoryNearLimit:
     severity: warning
     for: 5m

@@ -1,4 +1,4 @@
-# An example: one notification for each workload, and a kill mutes the warnings that led to it.
+# An example: one notification for each workload, and a page mutes the warnings beneath it.
 route:
   receiver: ticket
   # With `alertname`, a kill starts a group of its own and does not wait for a warning's turn.
@@ -24,6 +24,9 @@ inhibit_rules:
   - source_matchers: [alertname="SwaplensGPUPodThrashing"]
     target_matchers: [alertname="SwaplensThrashing"]
     equal: [cluster, namespace, pod, container]
+  - source_matchers: [alertname="SwaplensInferenceSlowed"]
+    target_matchers: ['alertname=~"Swaplens((GPUPod|File)?Thrashing|MemoryNearLimit)"']
+    equal: [cluster, namespace, pod]
 
 receivers:
   - name: pager

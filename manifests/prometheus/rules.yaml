@@ -238,6 +238,178 @@ groups:
     keep_firing_for: 2m
     labels:
       severity: warning
+- interval: 30s
+  name: swaplens.inference-figures
+  rules:
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        rate(nv_inference_compute_infer_duration_us{pod!=""}[2m]) / 1e6
+      ))
+      / (
+        sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+          rate(nv_inference_request_success{pod!=""}[2m])
+        )) > 0
+      )
+    record: pod:swaplens_inference_compute_seconds:mean
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        rate(vllm:time_to_first_token_seconds_sum{pod!=""}[2m])
+        or rate(sglang:time_to_first_token_seconds_sum{pod!=""}[2m])
+        or rate(nv_inference_first_response_histogram_ms_sum{pod!=""}[2m]) / 1e3
+      ))
+      / (
+        sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+          rate(vllm:time_to_first_token_seconds_count{pod!=""}[2m])
+          or rate(sglang:time_to_first_token_seconds_count{pod!=""}[2m])
+          or rate(nv_inference_first_response_histogram_ms_count{pod!=""}[2m])
+        )) > 0
+      )
+    record: pod:swaplens_inference_first_token_seconds:mean
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        rate(vllm:inter_token_latency_seconds_sum{pod!=""}[2m])
+        or rate(vllm:time_per_output_token_seconds_sum{pod!=""}[2m])
+        or rate(sglang:inter_token_latency_seconds_sum{pod!=""}[2m])
+        or rate(sglang:time_per_output_token_seconds_sum{pod!=""}[2m])
+        or rate(tgi_request_mean_time_per_token_duration_sum{pod!=""}[2m])
+        or rate(llamacpp:tokens_predicted_seconds_total{pod!=""}[2m])
+      ))
+      / (
+        sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+          rate(vllm:inter_token_latency_seconds_count{pod!=""}[2m])
+          or rate(vllm:time_per_output_token_seconds_count{pod!=""}[2m])
+          or rate(sglang:inter_token_latency_seconds_count{pod!=""}[2m])
+          or rate(sglang:time_per_output_token_seconds_count{pod!=""}[2m])
+          or rate(tgi_request_mean_time_per_token_duration_count{pod!=""}[2m])
+          or rate(llamacpp:tokens_predicted_total{pod!=""}[2m])
+        )) > 0
+      )
+    record: pod:swaplens_inference_token_seconds:mean
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        rate(vllm:num_preemptions_total{pod!=""}[2m])
+        or rate(sglang:num_retracted_requests_total{pod!=""}[2m])
+      ))
+    record: pod:swaplens_inference_preemptions:rate
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        rate(vllm:generation_tokens_total{pod!=""}[2m])
+        or rate(sglang:inter_token_latency_seconds_count{pod!=""}[2m])
+        or rate(sglang:time_per_output_token_seconds_count{pod!=""}[2m])
+        or rate(tgi_batch_inference_count{pod!=""}[2m])
+        or rate(nv_inference_exec_count{pod!=""}[2m])
+        or rate(llamacpp:n_decode_total{pod!=""}[2m])
+      ))
+    record: pod:swaplens_inference_progress:rate
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        rate(vllm:generation_tokens_total{pod!=""}[2m])
+        or rate(sglang:generation_tokens_total{pod!=""}[2m])
+        or rate(tgi_request_generated_tokens_sum{pod!=""}[2m])
+        or rate(llamacpp:tokens_predicted_total{pod!=""}[2m])
+      ))
+    record: pod:swaplens_inference_tokens:rate
+  - expr: |-
+      max by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        vllm:kv_cache_usage_perc{pod!=""}
+        or vllm:gpu_cache_usage_perc{pod!=""}
+        or sglang:token_usage{pod!=""}
+      ))
+    record: pod:swaplens_inference_kv_cache_usage_ratio:max
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        vllm:num_requests_running{pod!=""}
+        or sglang:num_running_reqs{pod!=""}
+        or tgi_batch_current_size{pod!=""}
+        or llamacpp:requests_processing{pod!=""}
+      ))
+    record: pod:swaplens_inference_requests_running:sum
+  - expr: |-
+      sum by (cluster, namespace, pod) (max without (job, service, endpoint, tp_rank, pp_rank) (
+        vllm:num_requests_waiting{pod!=""}
+        or sglang:num_queue_reqs{pod!=""}
+        or tgi_queue_size{pod!=""}
+        or nv_inference_pending_request_count{pod!=""}
+        or llamacpp:requests_deferred{pod!=""}
+      ))
+    record: pod:swaplens_inference_requests_waiting:sum
+- interval: 30s
+  name: swaplens.inference-slowed
+  rules:
+  - expr: |-
+      group by (cluster, namespace, pod) (
+        rate(swaplens_container_swap_in_bytes_total[2m]) > 1 * 1024 * 1024
+        or rate(swaplens_container_file_refault_bytes_total[2m]) > 1 * 1024 * 1024
+        unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
+          rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
+          or rate(swaplens_container_io_stall_seconds_total[2m])
+        ) <= 0.05
+      )
+    record: pod:swaplens_thrashing:group
+  - expr: |-
+      group by (cluster, namespace, pod) (pod:swaplens_thrashing:group)
+      or group by (cluster, namespace, pod) (
+        label_replace(
+          label_replace(pod:swaplens_thrashing:group, "worker", "$1", "pod", "(.+)"),
+          "pod", "$1", "pod", "(.+-[0-9]+)-[0-9]+"
+        )
+      )
+    record: pod:swaplens_inference_thrashing:group
+  - expr: (pod:swaplens_inference_token_seconds:mean or pod:swaplens_inference_compute_seconds:mean) unless
+      on (cluster, namespace, pod) pod:swaplens_inference_thrashing:group
+    record: pod:swaplens_inference_calm_seconds:mean
+  - expr: |-
+      last_over_time(pod:swaplens_inference_baseline_seconds:median[1h]) and on (cluster, namespace, pod) pod:swaplens_inference_thrashing:group
+      or quantile_over_time(0.5, pod:swaplens_inference_calm_seconds:mean[1h])
+      or last_over_time(pod:swaplens_inference_baseline_seconds:median[1h]) and on (cluster, namespace, pod) pod:swaplens_inference_progress:rate
+      or max by (cluster, namespace, pod) (
+        group by (cluster, namespace, workload_kind, workload, pod) (swaplens_container_info{workload!=""} and on (cluster, namespace, pod) pod:swaplens_inference_progress:rate)
+        * on (cluster, namespace, workload_kind, workload) group_left ()
+        max by (cluster, namespace, workload_kind, workload) (
+          swaplens_container_info * on (cluster, namespace, pod) group_left () pod:swaplens_inference_baseline_seconds:median
+        )
+      )
+    record: pod:swaplens_inference_baseline_seconds:median
+  - expr: |-
+      (
+        pod:swaplens_inference_token_seconds:mean or pod:swaplens_inference_compute_seconds:mean
+        or (last_over_time(pod:swaplens_inference_token_seconds:mean[1h]) or last_over_time(pod:swaplens_inference_compute_seconds:mean[1h]))
+        and (pod:swaplens_inference_requests_waiting:sum > 0 or pod:swaplens_inference_requests_running:sum > 0)
+      ) / (pod:swaplens_inference_baseline_seconds:median > 0)
+    record: pod:swaplens_inference_slowdown:ratio
+  - alert: SwaplensInferenceSlowed
+    annotations:
+      description: 'It, or a worker of its group, keeps reading pages back from swap or from files. The
+        two were seen together: more load may account for a part.'
+      runbook_url: docs/runbook.md#swaplensinferenceslowed
+      summary: The server in {{ $labels.namespace }}/{{ $labels.pod }} {{ if $value }}is {{ printf "%.1f"
+        $value }} times slower{{ else }}has stopped answering{{ end }} while it thrashes.
+    expr: |-
+      (
+        (
+          0 * (
+            pod:swaplens_inference_progress:rate == 0 and (pod:swaplens_inference_requests_waiting:sum > 0 or pod:swaplens_inference_requests_running:sum > 0)
+            or max by (cluster, namespace, pod) (
+              up{pod!=""} == 0 and scrape_duration_seconds > 1
+            ) unless pod:swaplens_inference_progress:rate
+          )
+          and on (cluster, namespace, pod) (
+            max_over_time(pod:swaplens_inference_progress:rate[1h]) > 0 or ALERTS{alertname="SwaplensInferenceSlowed"}
+          )
+          or pod:swaplens_inference_slowdown:ratio >= 1.25 and pod:swaplens_inference_progress:rate offset 5m
+        )
+        and on (cluster, namespace, pod) pod:swaplens_inference_thrashing:group{namespace=~".+"}
+      )
+      * on (cluster, namespace, pod) group_left (node, workload_kind, workload)
+      topk by (cluster, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensInferenceSlowed"}
+        or on (cluster, namespace, pod) swaplens_container_info
+        or on (cluster, namespace, pod) pod:swaplens_inference_thrashing:group
+      ))
+    for: 3m
+    keep_firing_for: 5m
+    labels:
+      severity: critical
 - interval: 15s
   name: swaplens.kills
   rules:

@@ -63,6 +63,7 @@ def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards()
         "thrashing.stallRatio": thresholds.STALL_RATIO,
         "fileThrashing.refaultMiBPerSecond": thrash,
         "fileThrashing.stallRatio": thresholds.STALL_RATIO,
+        "inferenceSlowed.factor": thresholds.SLOWED_FACTOR,
         "memoryNearLimit.ratio": thresholds.NEAR_LIMIT_RATIO,
         "oomImminent.withinSeconds": thresholds.KILL_SOON_SECONDS,
         "nodeSwapLow.freeRatio": thresholds.NODE_SWAP_FREE_RATIO,

@@ -8,7 +8,7 @@ The rule groups in rules/, as YAML. Those files write Prometheus's own templates
 {{- if has "SwaplensThrashing" $disabled }}{{ $disabled = append $disabled "SwaplensGPUPodThrashing" }}{{ end }}
 {{- range $path, $_ := .Files.Glob "rules/*.yaml" }}
   {{- $text := include "swaplens.withNamespaceLabel" (list $ (tpl ($.Files.Get $path) $)) }}
-  {{- $group := $text | replace "<<" "{{" | replace ">>" "}}" | fromYaml }}
+  {{- $group := $text | replace "scraped_namespace" "namespace" | replace "<<" "{{" | replace ">>" "}}" | fromYaml }}
   {{- with $group.Error }}{{ fail (printf "%s: %s" $path .) }}{{ end }}
   {{- $rules := list }}
   {{- range $rule := $group.rules }}
@@ -29,6 +29,8 @@ nothing where there is no such label. Leaving out `instance` keeps an alert thro
 */}}
 {{- define "swaplens.node" }}cluster, node{{ end }}
 {{- define "swaplens.pod" }}cluster, node, namespace, pod{{ end }}
+{{- /* Few monitors give an inference server's series a node. */}}
+{{- define "swaplens.server" }}cluster, namespace, pod{{ end }}
 {{- define "swaplens.container" }}cluster, node, namespace, pod, container{{ end }}
 
 {{- define "swaplens.namespaces" -}}
@@ -37,20 +39,47 @@ namespace=~{{ quote .match }}{{ with .ignore }}, namespace!~{{ quote . }}{{ end 
 {{- end }}
 {{- end }}
 
+{{/* Adds the workload to the expression before it. Takes the alert's name and a series of the pod. */}}
+{{- define "swaplens.withWorkload" -}}
+{{- $pod := include "swaplens.pod" . -}}
+* on ({{ $pod }}) group_left (workload_kind, workload)
+{{ include "swaplens.workloadOf" (list (first .) $pod (last .)) }}
+{{- end }}
+
 {{/*
-Adds the workload to the expression before it. Takes the alert's name and a series of the pod.
+1 for each pod, with its node and workload. Takes the alert's name, the identifying labels and a
+series of the pod.
 
 An alert whose labels change pages again, so an active alert keeps the workload it began with.
 The series stands in where the pod has no info, so that the join never loses an alert.
 */}}
-{{- define "swaplens.withWorkload" -}}
-{{- $pod := include "swaplens.pod" . -}}
-* on ({{ $pod }}) group_left (workload_kind, workload)
-topk by ({{ $pod }}) (1, group by ({{ $pod }}, workload_kind, workload) (
+{{- define "swaplens.workloadOf" -}}
+{{- $pod := index . 1 -}}
+topk by ({{ $pod }}) (1, group by ({{ include "swaplens.pod" . }}, workload_kind, workload) (
   ALERTS{alertname={{ first . | quote }}}
   or on ({{ $pod }}) swaplens_container_info
   or on ({{ $pod }}) {{ last . }}
 ))
+{{- end }}
+
+{{/*
+One value for each inference server. Takes the context, the aggregation and the expressions to try.
+A pod that two monitors scrape, and ranks that each report the whole, count once.
+*/}}
+{{- define "swaplens.byServer" -}}
+{{ index . 1 }} by ({{ include "swaplens.server" . }}) (max without (job, service, endpoint, tp_rank, pp_rank) (
+  {{ include "swaplens.fromScraped" (list (first .) (join "\n  or " (last .))) }}
+))
+{{- end }}
+
+{{/*
+Gives series of another exporter the label in which the agent's have their namespace. Takes the
+context and the expression. `scraped_namespace` stands for the label that is never renamed.
+*/}}
+{{- define "swaplens.fromScraped" -}}
+{{- if eq (include "swaplens.namespaceLabel" (first .)) "namespace" }}{{ last . }}
+{{- else }}label_replace({{ last . }}, "namespace", "$1", "scraped_namespace", "(.+)")
+{{- end }}
 {{- end }}
 
 {{/*
