@@ -1,6 +1,6 @@
 """Where one node's RAM, swap and VRAM go."""
 
-from dashboards.generator.panels import CLUSTER, board, graph, last_kills, ranking, variable
+from dashboards.generator.panels import CLUSTER, board, graph, incident_marks, ranking, variable
 from swaplens.model import thresholds
 
 NODE = f'{CLUSTER}, node="$node"'
@@ -175,5 +175,5 @@ def build():
         "Where one node's RAM, swap and VRAM go.",
         [variable("node", f"swaplens_build_info{{{CLUSTER}}}")],
         {"RAM": _memory(), "Swap": _swap(), "Swap devices": _devices(), "GPUs": _gpus()},
-        kills=last_kills(NODE, "container", "pod", "unit", "node"),
+        marks=incident_marks(NODE, "container", "pod", "unit", "node"),
     )

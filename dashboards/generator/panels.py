@@ -21,7 +21,7 @@ _COLUMN_LINKS = {
 }
 
 
-def board(name, description, variables, rows, kills=None):
+def board(name, description, variables, rows, marks=()):
     """A dashboard. `rows` maps each heading to lines of panels, which share their line's width."""
     built = (
         dashboard.Dashboard(f"swaplens / {name.capitalize()}")
@@ -39,14 +39,18 @@ def board(name, description, variables, rows, kills=None):
             .keep_time(True)
         )
         .with_variable(
-            dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+            dashboard.DatasourceVariable("datasource")
+            .label("Data source")
+            .type("prometheus")
+            # Grafana would otherwise pick the first by name.
+            .current(model.VariableOption(selected=True, text="default", value="default"))
         )
         .with_variable(variable("cluster", "swaplens_build_info"))
     )
     for item in variables:
         built.with_variable(item)
-    if kills:
-        built.annotation(_kill_marks(kills))
+    for annotation in marks:
+        built.annotation(annotation)
     for heading, lines in rows.items():
         built.with_row(dashboard.Row(heading))
         for line in lines:
@@ -72,23 +76,33 @@ def variable(label, series, several=False):
     )
 
 
-def last_kills(selector, *levels):
-    """The time of the last kill at these levels, in the milliseconds that Grafana expects."""
-    series = (f"swaplens_{level}_last_oom_timestamp_seconds{{{selector}}}" for level in levels)
-    return f"1000 * ({' or '.join(series)})"
+def incident_marks(selector, *levels):
+    """Marks for the kills at these levels, each at its own time, and for the alerts' spans."""
+    kills = (f"swaplens_{level}_last_oom_timestamp_seconds{{{selector}}}" for level in levels)
+    alerts = 'alertname=~"Swaplens.*(Thrashing|Slowed)", alertstate="firing"'
+    return [
+        _instants("OOM kill", "red", " or ".join(kills)),
+        _marks("Thrashing or slowed", "orange", f"ALERTS{{{selector}, {alerts}}}").title_format(
+            "{{alertname}}"
+        ),
+    ]
 
 
-def _kill_marks(query):
+def _instants(name, color, seconds):
+    """Marks at the times that a query gives as its values. Grafana expects milliseconds."""
+    return _marks(name, color, f"1000 * ({seconds})").use_value_for_time(True).title_format(name)
+
+
+def _marks(name, color, query):
     return (
         dashboard.AnnotationQuery()
-        .name("OOM kills")
+        .name(name)
         .datasource(SOURCE)
         .enable(True)
-        .icon_color("red")
+        .icon_color(color)
         .expr(query)
         .step("15s")
-        .use_value_for_time(True)
-        .title_format("OOM kill")
+        .use_value_for_time(False)
         .tag_keys("namespace,pod,container,unit,boundary,swap")
     )
 

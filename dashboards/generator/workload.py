@@ -1,6 +1,6 @@
 """One workload's VRAM, RAM and swap against their ceilings."""
 
-from dashboards.generator.panels import CLUSTER, board, graph, last_kills, ranking, variable
+from dashboards.generator.panels import CLUSTER, board, graph, incident_marks, ranking, variable
 from swaplens.model import thresholds
 
 NAMESPACE = f'{CLUSTER}, namespace="$namespace"'
@@ -16,13 +16,32 @@ def _its_gpus(name):
     return f"swaplens_gpu_{name}{{{CLUSTER}}} and on (node, gpu_uuid) {_of('gpu_memory_bytes')}"
 
 
+def _served(name):
+    return f"pod:swaplens_inference_{name}{{{PODS}}}"
+
+
 def _tiers():
+    latency = graph(
+        "Latency",
+        "The inference server's own time for a token (Triton: for a request), against its "
+        "baseline. Empty unless Prometheus scrapes the server.",
+        "s",
+        {"{{pod}}": f"{_served('token_seconds:mean')} or {_served('compute_seconds:mean')}"},
+        ceilings={"{{pod}} baseline": _served("baseline_seconds:median")},
+    )
     vram = graph(
         "VRAM",
         "VRAM held on each GPU, against the GPU's size. vLLM fills a GPU on purpose.",
         "bytes",
         {f"{NAME} {{{{gpu_uuid}}}}": _of("gpu_memory_bytes")},
         ceilings={"size of {{gpu_uuid}}": _its_gpus("memory_total_bytes")},
+    )
+    kv_cache = graph(
+        "KV cache",
+        "How much of the VRAM that the server set aside is in use. When it is full, requests wait "
+        "or are preempted.",
+        "percentunit",
+        {"{{pod}}": _served("kv_cache_usage_ratio:max")},
     )
     ram = graph(
         "RAM",
@@ -47,7 +66,33 @@ def _tiers():
         {NAME: _of("swap_usage_bytes"), f"{NAME} RAM in zswap": _of("zswap_bytes")},
         ceilings={f"{NAME} entitlement": f"{_of('swap_limit_bytes')} < +Inf"},
     )
-    return [[vram], [ram], [swap]]
+    return [[latency], [vram], [kv_cache.max(1).height(5)], [ram], [swap]]
+
+
+def _load():
+    tokens = graph(
+        "Tokens a second",
+        "Latency that rises with throughput is load. With falling throughput it is harm.",
+        "none",
+        {"{{pod}}": _served("tokens:rate")},
+    )
+    first_token = graph(
+        "Time to first token",
+        "The wait in the queue included.",
+        "s",
+        {"{{pod}}": _served("first_token_seconds:mean")},
+    )
+    requests = graph(
+        "Requests",
+        "Running, waiting, and preempted each second for want of KV cache.",
+        "none",
+        {
+            "{{pod}} running": _served("requests_running:sum"),
+            "{{pod}} waiting": _served("requests_waiting:sum"),
+            "{{pod}} preempted": _served("preemptions:rate"),
+        },
+    )
+    return [[tokens, first_token, requests]]
 
 
 def _harm():
@@ -132,6 +177,11 @@ def build():
         "workload",
         "One workload's VRAM, RAM and swap against their ceilings, and what it costs.",
         variables,
-        {"Memory": _tiers(), "Does it hurt?": _harm(), "How close is a kill?": _margin()},
-        kills=last_kills(PODS, "container", "pod"),
+        {
+            "Latency and memory": _tiers(),
+            "Does it hurt?": _harm(),
+            "Or is it load?": _load(),
+            "How close is a kill?": _margin(),
+        },
+        marks=incident_marks(PODS, "container", "pod"),
     )

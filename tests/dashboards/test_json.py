@@ -55,6 +55,7 @@ def test_panels_stay_on_the_grid_and_do_not_overlap(name):
 
 @each_board
 def test_each_panel_explains_itself_and_uses_the_chosen_data_source(name):
+    assert JSON[name]["templating"]["list"][0]["current"]["value"] == "default"
     for panel in panels(name):
         defaults = panel["fieldConfig"]["defaults"]
         assert panel["description"].endswith(".")
@@ -68,7 +69,7 @@ def test_each_panel_explains_itself_and_uses_the_chosen_data_source(name):
 @each_board
 def test_queries_use_only_the_metric_table(name):
     for promql in queries(name) + [variable["query"] for variable in variables(name)]:
-        assert series_in(promql)
+        assert series_in(promql) or promql.startswith("ALERTS")
         assert not unknown_names(promql)
 
 

@@ -11,7 +11,8 @@ import yaml
 
 from tests.dashboards.boards import JSON, annotations, panels, variables
 from tests.support.agent import serving
-from tests.support.fake_node import GIB, MIB, FakeNode
+from tests.support.exporter import exporting
+from tests.support.fake_node import GIB, MIB, FakeNode, write
 from tests.support.metric_names import RULES_FILE
 from tests.support.nvml import StandIn, start_process
 from tests.support.programs import eventually, free_port, require, running
@@ -64,6 +65,29 @@ def legend(template, labels):
     return re.sub(r"\{\{(\w+)}}", lambda match: labels[match[1]], template)
 
 
+def vllm_metrics():
+    """50 tokens a second, of 20 ms each."""
+    seconds = time.monotonic()
+    values = {
+        "inter_token_latency_seconds_sum": seconds,
+        "inter_token_latency_seconds_count": 50 * seconds,
+        "time_to_first_token_seconds_sum": seconds / 4,
+        "time_to_first_token_seconds_count": seconds,
+        "generation_tokens_total": 50 * seconds,
+        "num_preemptions_total": 0,
+        "num_requests_running": 1,
+        "num_requests_waiting": 0,
+        "kv_cache_usage_perc": 0.5,
+    }
+    return "".join(f'vllm:{name}{{engine="0"}} {value}\n' for name, value in values.items())
+
+
+def add_zram(node):
+    swaps = node.root / "proc/swaps"
+    write(swaps, swaps.read_text() + "/dev/zram0 partition 1048576 4096 100\n")
+    write(node.root / "sys/block/zram0/mm_stat", "4194304 1000000 1048576 0 1048576 0 0 0 0\n")
+
+
 @pytest.fixture(scope="module", params=[("prometheus", {}), ("prometheus3", {"cluster": "eu"})])
 def grafana(request, tmp_path_factory):
     program, cluster = request.param
@@ -73,27 +97,40 @@ def grafana(request, tmp_path_factory):
     vllm = node.add_pod("vllm-0", "ml", server=sizes | {"gpus": 1}, proxy={"limit": GIB})
     victim = node.add_pod("batch-0", "ml", server=sizes)["server"]
     server = vllm["server"].cgroup
-    server.set(usage=6 * GIB, anon=6 * GIB, swap=768 * MIB)
+    server.set(usage=6 * GIB, anon=6 * GIB, swap=768 * MIB, zswap=MIB)
     vllm.cgroup.set(usage=6 * GIB, swap=768 * MIB)
     node.set_memory(swap_free=12 * GIB, hugepages=GIB)
+    add_zram(node)
     nvml.add_gpu(utilization=80).run(start_process(vllm["server"]), 60 * GIB)
 
     rules = yaml.safe_load(RULES_FILE.read_text())
+    for group in rules["groups"]:
+        for rule in group["rules"]:
+            if rule.get("alert") == "SwaplensThrashing":
+                del rule["for"]
     (folder / "rules.json").write_text(
         json.dumps({"groups": [group | {"interval": "1s"} for group in rules["groups"]]})
     )
-    with serving(folder / "agent", *node.flags, env=nvml.env) as agent:
+    with (
+        serving(folder / "agent", *node.flags, env=nvml.env) as agent,
+        exporting(vllm_metrics) as served,
+    ):
         target = {"targets": [agent.url.partition("//")[2]], "labels": {"node": "n1", **cluster}}
         job = {"job_name": "swaplens", "scrape_interval": "500ms", "static_configs": [target]}
-        config = {"rule_files": ["rules.json"], "scrape_configs": [job]}
+        its_pod = {"targets": [served], "labels": {"namespace": "ml", "pod": "vllm-0", **cluster}}
+        jobs = [job, job | {"job_name": "vllm", "static_configs": [its_pod]}]
+        config = {"rule_files": ["rules.json"], "scrape_configs": jobs}
         (folder / "config.json").write_text(json.dumps(config))
         address = f"127.0.0.1:{free_port()}"
         flags = ["--config.file=config.json", "--storage.tsdb.path=data"]
         with running([require(program), *flags, f"--web.listen-address={address}"], cwd=folder):
             asking = Grafana(f"http://{address}")
             eventually(lambda: asking.get("query", query="swaplens_gpu_info")["result"], 60)
+            baseline = "pod:swaplens_inference_baseline_seconds:median"
+            eventually(lambda: asking.get("query", query=baseline)["result"], 60)
 
-            server.set(pswpin=1 << 16, workingset_refault_file=100, stall=(10**6, 10**5))
+            waits = {"stall": (10**8, 10**5), "io_stall": (10**6, 10**5)}
+            server.set(pswpin=1 << 16, workingset_refault_file=100, **waits)
             node.units["kubelet.service"].set(pswpin=100)
             node.set_vmstat(pswpin=1 << 16)
             asking.killed = time.time()
@@ -116,10 +153,17 @@ def test_each_query_has_data_with_the_labels_that_its_panel_shows(grafana, name)
 
 @pytest.mark.parametrize("name", ["node", "workload"])
 def test_a_kill_is_marked_at_its_own_time(grafana, name):
-    (marks,) = annotations(name)
-    ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, marks["expr"]))
+    kills, *_ = annotations(name)
+    ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, kills["expr"]))
     assert labels["pod"] == "batch-0"
     assert milliseconds / 1000 == pytest.approx(grafana.killed, abs=2)
+
+
+@pytest.mark.parametrize("name", ["node", "workload"])
+def test_thrashing_is_marked(grafana, name):
+    *_, alerts = annotations(name)
+    ((labels, _),) = eventually(lambda: grafana.ask(name, alerts["expr"]))
+    assert (legend(alerts["titleFormat"], labels), labels["pod"]) == ("SwaplensThrashing", "vllm-0")
 
 
 def test_the_figures_are_the_nodes(grafana):
@@ -128,6 +172,8 @@ def test_the_figures_are_the_nodes(grafana):
     assert ledger["total"] == 64 * GIB
     swap = grafana.shown("workload", "Swap")
     assert (swap["vllm-0 server"], swap["vllm-0 server entitlement"]) == (768 * MIB, GIB)
+    assert grafana.shown("workload", "Latency")["vllm-0"] == pytest.approx(0.02)
+    assert grafana.shown("node", "RAM that swap takes")["/dev/zram0"] == MIB
     assert sorted(grafana.shown("workload", "VRAM").values()) == [60 * GIB, 80 * GIB]
     eventually(lambda: grafana.shown("cluster", "OOM kills, last hour") == {"": 1})
     assert grafana.shown("cluster", "Swap in use") == {"": 0.25}

@@ -2,13 +2,12 @@
 
 import json
 import re
-import threading
 import time
-from wsgiref.simple_server import make_server
 
 import pytest
 import urllib3
 
+from tests.support.exporter import exporting
 from tests.support.programs import eventually, free_port, require, running
 
 OPENSHIFT = ("--api-versions=security.openshift.io/v1", "prometheusOperator.enabled=true")
@@ -42,15 +41,8 @@ def killed_pod():
     """The address of an exporter that shows one kill."""
     labels = 'namespace="ml",pod="vllm-0",container="server"'
     page = f"swaplens_container_last_oom_timestamp_seconds{{{labels}}} {time.time()}\n"
-
-    def answer(_, start):
-        start("200 OK", [("Content-Type", "text/plain; version=0.0.4")])
-        return [page.encode()]
-
-    with make_server("127.0.0.1", 0, answer) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with exporting(lambda: page) as address:
+        yield address
 
 
 def test_a_page_names_the_workloads_namespace(template, killed_pod, tmp_path):

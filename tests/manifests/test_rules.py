@@ -65,6 +65,9 @@ def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards()
         "fileThrashing.stallRatio": thresholds.STALL_RATIO,
         "inferenceSlowed.factor": thresholds.SLOWED_FACTOR,
         "memoryNearLimit.ratio": thresholds.NEAR_LIMIT_RATIO,
+        "memoryNearLimit.stallRatio": thresholds.NEAR_LIMIT_STALL_RATIO,
+        "memoryNearLimit.ratioWithoutPsi": thresholds.NEAR_LIMIT_RATIO_WITHOUT_PSI,
+        "oomImminent.headroomRatio": thresholds.KILL_SOON_HEADROOM_RATIO,
         "oomImminent.withinSeconds": thresholds.KILL_SOON_SECONDS,
         "nodeSwapLow.freeRatio": thresholds.NODE_SWAP_FREE_RATIO,
         "nodeSwapIOHigh.busyRatio": thresholds.DISK_BUSY_RATIO,
@@ -73,6 +76,7 @@ def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards()
     }
     alerts = yaml.safe_load((CHART / "values.yaml").read_text())["alerts"]
     assert {path: reduce(getitem, path.split("."), alerts) for path in shared} == shared
+    assert f"time() - {thresholds.RECENT_SECONDS})" in ALERTS["SwaplensOOMKill"]["expr"]
 
 
 @pytest.fixture

@@ -14,7 +14,9 @@ RECORDS = {rule["record"] for rule in RULES if "record" in rule}
 
 _TARGET_LABELS = {"cluster", "job", "node"}
 _LABELS = {metric.name: {*metric.labels, *_TARGET_LABELS} for metric in ALL_METRICS}
-_LABELS |= {name: {"cluster", *(["namespace", "pod"] * name.startswith("pod:"))} for name in RECORDS}
+_LABELS |= {
+    name: {"cluster", *(["namespace", "pod"] * name.startswith("pod:"))} for name in RECORDS
+}
 _SELECTOR = re.compile(r"([\w:]*swaplens_[\w:]+)(?:\{([^}]*)\})?")
 _MATCHER = re.compile(r'(\w+)(?:=~|!~|!=|=)["%]')
 
