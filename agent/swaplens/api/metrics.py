@@ -99,7 +99,7 @@ SECTIONS: Mapping[str, Sequence[Metric[Snapshot]]] = {
         _container.field("demand_max_bytes", "need_max",
             "The most demand plus mapped pages since it started. An upper bound."),
         _container.field("memory_mapped_bytes", "mapped",
-            "Mapped file pages, such as weights and libraries (file_mapped less shmem)."),
+            "File pages that it maps, such as weights and libraries, without shared memory."),
         _container.field("zswap_bytes", "zswap",
             "RAM that its compressed pages take. Only where zswap is on."),
         _container.field("memory_anon_bytes", "anon", "Anonymous memory in RAM: what can swap."),

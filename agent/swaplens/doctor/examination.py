@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from swaplens.collector import Published
-from swaplens.doctor.facts import Access, Facts, GpuFacts, Service, SwapLimit
+from swaplens.doctor.facts import Access, Facts, GpuFacts, Service, SwapLimit, UserSpaceKiller
 from swaplens.gpu.tracker import GpuRecord
 from swaplens.host.interface import Host
 from swaplens.kernel.cgroup_reader import files
@@ -27,9 +27,20 @@ def examine(host: Host, published: Published, access: Access | None = None) -> F
         has_kubelet=bool(members.pod_roots or members.strays),
         swap_limits=list(_swap_limits(members, memory, host.page_size)),
         services=list(_services(members, memory, node_files)),
+        killers=list(_killers(members, node_files)),
         gpu=GpuFacts(gpu.is_read, gpu.is_present, gpu.problem, gpu.sees_host_pids),
         access=access,
     )
+
+
+def _killers(members: Members, node_files: NodeFiles) -> Iterator[UserSpaceKiller]:
+    units = {cgroup.unit for cgroup in members.units}
+    if "systemd-oomd.service" in units:
+        yield "systemd-oomd"
+    if "earlyoom.service" in units:
+        yield "earlyoom"
+    if node_files.line("proc/sys/kernel/osrelease").endswith("-talos"):  # "6.18.1-talos"
+        yield "Talos"
 
 
 def _swap_limits(members: Members, memory: Memory, page_size: int) -> Iterator[SwapLimit]:

@@ -12,6 +12,8 @@ from swaplens.model.snapshot import Snapshot, Status
 # Only "fail" means that the agent cannot report swap and kills by container.
 Verdict = Literal["ok", "skip", "warn", "fail"]
 
+UserSpaceKiller = Literal["systemd-oomd", "earlyoom", "Talos"]
+
 _MOST_NAMES = 3
 
 
@@ -66,6 +68,7 @@ class Facts(Struct, frozen=True):
     has_kubelet: bool
     swap_limits: Sequence[SwapLimit]
     services: Sequence[Service]
+    killers: Sequence[UserSpaceKiller]
     gpu: GpuFacts
     access: Access | None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from swaplens.api.schema.top import TopProblem
-from swaplens.doctor.facts import Facts, Outcome
+from swaplens.doctor.facts import Facts, Outcome, UserSpaceKiller
 from swaplens.kernel.cgroup_tree import TROUBLES
 from swaplens.model.identity.census import CgroupTrouble
 
@@ -13,6 +13,11 @@ _CGROUP_FIXES: Mapping[CgroupTrouble, str] = {
     "cgroup_v1": "Boot with systemd.unified_cgroup_hierarchy=1.",
     "no_controller": "Boot with cgroup_enable=memory, and without cgroup_disable=memory.",
     "not_mounted": _MOUNT_FIX.format("sys/fs/cgroup"),
+}
+_KILLER_RECORDS: Mapping[UserSpaceKiller, str] = {
+    "systemd-oomd": "`oomctl` shows what it watches, and `journalctl -u systemd-oomd` its kills.",
+    "earlyoom": "`journalctl -u earlyoom` shows its kills.",
+    "Talos": "From Talos 1.12 on, `talosctl get oomactions` shows its kills.",
 }
 
 
@@ -43,6 +48,18 @@ def _local_events(facts: Facts) -> Outcome:
         "warn",
         "cgroup2 is mounted with memory_localevents, so a kill's count goes with its container",
         f"On the node, and at each boot: mount -t cgroup2 -o remount,{others} none /sys/fs/cgroup",
+    )
+
+
+def _other_killers(facts: Facts) -> Outcome:
+    if not facts.killers:
+        return Outcome("ok", "no systemd-oomd, earlyoom or Talos, whose kills no counter shows")
+    return Outcome(
+        "warn",
+        f"{' and '.join(facts.killers)} may kill from user space. No kernel counter shows that,"
+        " so swaplens neither counts nor explains it",
+        "Where a container ends with exit code 137 and no kill is reported, look there. "
+        + " ".join(_KILLER_RECORDS[killer] for killer in facts.killers),
     )
 
 
@@ -160,6 +177,7 @@ SOURCE_CHECKS: Mapping[str, Callable[[Facts], Outcome]] = {
     "cgroups": _cgroups,
     "proc": _proc,
     "kill counters": _local_events,
+    "other killers": _other_killers,
     "PSI": _pressure,
     "swap counters": _swap_counters,
     "kernel log": _kernel_log,

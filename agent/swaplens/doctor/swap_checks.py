@@ -48,6 +48,22 @@ def _device(facts: Facts) -> Outcome:
     return Outcome("skip" if any(d.kind == "unknown" for d in devices) else "ok", listed)
 
 
+def _swappiness(facts: Facts) -> Outcome:
+    node = facts.snapshot.memory.node
+    if not node.swap_total:
+        return _NO_SWAP
+    if node.swappiness is None:
+        return Outcome("skip", "vm.swappiness cannot be read")
+    if node.swappiness:
+        return Outcome("ok", f"vm.swappiness is {node.swappiness}")
+    return Outcome(
+        "warn",
+        "vm.swappiness is 0, so a container at its limit is killed with its entitlement unused",
+        "On the node: sysctl -w vm.swappiness=60. Change the line in /etc/sysctl.conf or"
+        " /etc/sysctl.d that sets it, too.",
+    )
+
+
 def _entitled(facts: Facts) -> Outcome:
     if not facts.snapshot.memory.node.swap_total:
         return _NO_SWAP
@@ -111,6 +127,7 @@ def _services(facts: Facts) -> Outcome:
 SWAP_CHECKS: Mapping[str, Callable[[Facts], Outcome]] = {
     "swap size": _size,
     "swap device": _device,
+    "swappiness": _swappiness,
     "swap granted": _entitled,
     "swap limits": _formula,
     "services": _services,

@@ -27,7 +27,9 @@ _SECTOR = 512
 # admin-guide/blockdev/zram.rst.
 
 # SwapFree:        1048572 kB
-_MEMINFO_LINE = re.compile(rb"^(?P<key>\w+): +(?P<value>\d{1,20})(?P<unit> kB)?\n", re.MULTILINE)
+_MEMINFO_LINE = re.compile(
+    rb"^(?P<key>\w+):[ \t]+(?P<value>\d{1,20})(?P<unit> kB)?\n", re.MULTILINE
+)
 _SWAP_FREE = re.compile(rb"\nSwapFree: +(\d{1,15}) kB")
 # /dev/vdb    partition    1048572    20480    -2
 _SWAP_LINE = re.compile(

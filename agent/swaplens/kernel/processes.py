@@ -4,43 +4,44 @@ Reading a process's mappings takes its memory lock, which one that thrashes may 
 No path, argument or environment of a process leaves this file.
 """
 
+import mmap
+import os
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from swaplens.background import Background
 from swaplens.kernel.cgroup_tree import MOUNT
+from swaplens.kernel.node import parse_meminfo
+from swaplens.kernel.parsers import parse_stat
+from swaplens.model.processes import Inspection, Inspections
 
 MAX_PROCESSES = 64  # Of one cgroup. Workers of one server map the same files.
 _NOT_CACHE = ("/dev/", "/memfd:", "/SYSV", "/anon_hugepage")  # Devices and shared memory.
 
 
-class Inspection(Struct, frozen=True):
-    """What the processes of one cgroup showed."""
-
-    mapped_files: int | None = None  # Bytes. None where a process may not be looked into.
-
-
-Inspections = Mapping[str, Inspection]  # By cgroup.
+class InspectionOrder(NamedTuple):
+    due: Collection[str] = ()  # Cgroups to look at now.
+    closely: Collection[str] = ()  # Those of them whose mappings are worth their cost.
+    known: Collection[str] = ()  # Those whose earlier results stay.
 
 
 class Inspector(Background):
-    """`latest` answers the last `ask`, and is replaced, never changed."""
+    """`latest` is replaced after each order, never changed. A new order replaces a waiting one."""
 
     def __init__(self, host_root: Path) -> None:
         super().__init__()
         self.latest: Inspections = {}
         self._root = host_root
-        self._wanted: Collection[str] = ()
+        self._order = InspectionOrder()
         self._asked = threading.Event()
 
-    def ask(self, cgroups: Collection[str]) -> None:
-        self._wanted = cgroups
+    def ask(self, order: InspectionOrder) -> None:
+        self._order = order
         self._asked.set()
 
     def stop(self) -> None:
@@ -50,18 +51,33 @@ class Inspector(Background):
     def run(self) -> None:
         while self._asked.wait() and not self.stopped.is_set():
             self._asked.clear()
-            self.latest = {cgroup: self._inspect(cgroup) for cgroup in self._wanted}
+            self.carry_out(self._order)
             self.delivered()
 
-    def _inspect(self, cgroup: str) -> Inspection:
-        pids = list(islice(self._pids(cgroup), MAX_PROCESSES))
-        return Inspection(mapped_files=self._mapped_files(pids))
+    def carry_out(self, order: InspectionOrder) -> None:
+        kept = {cgroup: found for cgroup, found in self.latest.items() if cgroup in order.known}
+        self.latest = kept | {c: self._inspect(c, closely=c in order.closely) for c in order.due}
 
-    def _pids(self, cgroup: str) -> Iterator[int]:
-        # cgroup.procs is "812\n815\n", with 0 for a process outside the reader's PID namespace.
-        with suppress(OSError):  # The cgroup may be gone.
-            for listing in (self._root / f"{MOUNT}{cgroup}").rglob("cgroup.procs"):
-                yield from filter(None, map(int, listing.read_bytes().split()))
+    def _inspect(self, cgroup: str, *, closely: bool) -> Inspection:
+        folder = f"{self._root}/{MOUNT}{cgroup}"
+        pids = list(islice(_pids(folder), MAX_PROCESSES))
+        return Inspection(
+            borrowed=self._borrowed(folder, pids),
+            mapped_files=self._mapped_files(pids) if closely and pids else None,
+        )
+
+    def _borrowed(self, folder: str, pids: Collection[int]) -> int | None:
+        """By the process that maps most. psutil does not tell files from shared memory."""
+        # /proc/PID/status has lines as meminfo's: "RssFile:\t  153600 kB".
+        statuses = [parse_meminfo(_read(f"{self._root}/proc/{pid}/status")) for pid in pids]
+        if not (resident := [(s["RssFile"], s["RssShmem"]) for s in statuses if "RssShmem" in s]):
+            return None
+        files, shared = max(resident)
+        try:
+            charged = parse_stat(_read(f"{folder}/memory.stat"), mmap.PAGESIZE).file_mapped
+        except ValueError:
+            return None
+        return None if charged is None else min(max(files + shared - charged, 0), files)
 
     def _mapped_files(self, pids: Collection[int]) -> int | None:
         import psutil
@@ -86,6 +102,25 @@ class Inspector(Background):
 
     def _file_size(self, pid: int, path: str) -> int | None:
         try:
-            return (self._root / f"proc/{pid}/root{path}").stat().st_size
+            return os.stat(f"{self._root}/proc/{pid}/root{path}").st_size
         except OSError:
             return None
+
+
+def _pids(folder: str) -> Iterator[int]:
+    """Those of the cgroup and of all below it."""
+    # cgroup.procs is "812\n815\n", with 0 for a process outside the reader's PID namespace.
+    yield from filter(None, map(int, _read(f"{folder}/cgroup.procs").split()))
+    with suppress(OSError):
+        if os.stat(folder).st_nlink != 2:  # Spares the listing of some 80 files.
+            for child in [entry.path for entry in os.scandir(folder) if entry.is_dir()]:
+                yield from _pids(child)
+
+
+def _read(path: str) -> bytes:
+    """Empty for a process or cgroup that has gone, or that is hidden."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""

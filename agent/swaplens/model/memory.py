@@ -97,7 +97,7 @@ def _container(
         working_set=working_set,
         demand_peak=track.demand_peak,
         need_max=track.need_max,
-        mapped=stat.mapped,
+        mapped=None if stat.mapped is None else stat.mapped + (track.borrowed or 0),
         zswap=stat.zswap if is_zswap_on or stat.zswap else None,
         anon=stat.anon,
         file=stat.file,

@@ -43,7 +43,7 @@ class Rates(Struct, frozen=True, gc=False):
 class Track:
     """The full readings of one cgroup."""
 
-    __slots__ = ("demand_peak", "need_max", "points", "reading", "started")
+    __slots__ = ("borrowed", "demand_peak", "need_max", "points", "reading", "started")
 
     def __init__(self, started: float = -math.inf) -> None:
         """`started` is when the cgroup appeared, if that was seen."""
@@ -52,6 +52,7 @@ class Track:
         self.reading = Reading()
         self.demand_peak: int | None = None
         self.need_max: int | None = None
+        self.borrowed: int | None = None  # Mapped pages that are charged to another cgroup.
 
     def add(self, now: float, reading: Reading, *, is_watched: bool) -> None:
         """`is_watched`: its usage was read each second since its last reading, or its start."""
@@ -75,9 +76,18 @@ class Track:
 
     def _raise_need(self, reading: Reading, is_watched: bool) -> None:
         if self.need_max is None and (self.points or not is_watched):
-            self.need_max = need_so_far(reading)
-        elif (need := need_between(self.reading, reading, is_watched=is_watched)) is not None:
-            self.need_max = max(self.need_max or 0, need)
+            need = need_so_far(reading)
+        else:
+            need = need_between(self.reading, reading, is_watched=is_watched)
+        if need is not None:
+            self.need_max = max(self.need_max or 0, need + (self.borrowed or 0))
+
+    def set_borrowed(self, borrowed: int) -> None:
+        """On a node where nobody else has read them, these pages would be its own."""
+        if self.need_max is not None:
+            earlier = self.need_max + (borrowed if self.borrowed is None else 0)
+            self.need_max = max(earlier, (self.reading.need or 0) + borrowed)
+        self.borrowed = borrowed
 
     def add_point(self, point: Point) -> None:
         self.points.append(point)

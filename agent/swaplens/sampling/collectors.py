@@ -13,6 +13,7 @@ from swaplens.kernel.log import KernelLog
 from swaplens.kernel.node import NodeFiles
 from swaplens.kernel.processes import Inspector
 from swaplens.kernel.swappiness import SwappinessCollector
+from swaplens.kube.evictions import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
 from swaplens.model.oom.state import Saved
 from swaplens.sampling.census import CensusCollector
@@ -45,6 +46,7 @@ def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> li
         *([KernelLog(source("kernel_log"), host, node_files.boot_time)] * inputs.kernel_log),
         PodCollector(source("pods"), host, inputs.pods),
         CensusCollector(cgroups, host, pod_logs=inputs.pod_logs, pods_to_keep=killed_pods),
+        EvictionCollector(source("pods")),
         KillWatch(cgroups, CgroupEvents(host, cgroups), node_files, is_counting=is_counting),
         SwappinessCollector(node, node_files),
         NodeCollector(node, node_files),

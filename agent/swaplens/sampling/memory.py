@@ -14,6 +14,7 @@ from swaplens.kernel.swappiness import Swappiness
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.members import Member, Members
 from swaplens.model.memory import derive_memory
+from swaplens.model.processes import Inspected
 from swaplens.model.readings import Reading
 from swaplens.model.recorder import Point, Recorder, Track, undipped
 from swaplens.model.snapshot import Memory, NodeMemory
@@ -78,6 +79,7 @@ class MemoryCollector(Collector[Measured]):
         if step.is_full:
             self._recorder.forget_gone(census.layout.cgroups, now)
         if census.is_reading_due(is_tick=step.is_tick, is_full=step.is_full):
+            self._note_borrowed(records.of(Inspected))
             self._read_cgroups(census, now, step.is_full)
             self._derive(census, records)
         if step.is_tick or step.is_full or census.has_changed:
@@ -97,6 +99,11 @@ class MemoryCollector(Collector[Measured]):
         for path in census.replaced:
             self._files.forget(path)
             self._readings.pop(path, None)
+
+    def _note_borrowed(self, inspected: Inspected) -> None:
+        for path, found in inspected.cgroups.items():
+            if found.borrowed is not None and (track := self._recorder.tracks.get(path)):
+                track.set_borrowed(found.borrowed)
 
     def _usage_and_swap(self, was_just_read: bool) -> list[int | None]:
         if not was_just_read:

@@ -1,26 +1,20 @@
-"""Has the processes of containers inspected while those are in trouble."""
+"""Decides whose processes are inspected, and when: all seldom, and closely those in trouble."""
 
 import math
-from collections.abc import Mapping
-
-from msgspec import Struct
 
 from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kernel.processes import Inspection, Inspections, Inspector
+from swaplens.kernel.processes import InspectionOrder, Inspector
 from swaplens.model import thresholds
 from swaplens.model.identity.census import Census
+from swaplens.model.processes import Inspected, Inspections
 from swaplens.model.series import CONTAINER_LABELS, Metric, by_key
 from swaplens.model.snapshot import ContainerKey
 from swaplens.sampling.memory import Measured
 
-MAX_INSPECTED = 16
-_AGAIN_SECONDS = 60
-
-
-class Inspected(Struct, frozen=True):
-    containers: Mapping[ContainerKey, Inspection] = {}
+MAX_CLOSE_LOOKS = 16
+_AGAIN_SECONDS = 120  # For as long after its start, a container is looked at in each full pass.
 
 
 class ProcessesCollector(Collector[Inspected]):
@@ -29,7 +23,7 @@ class ProcessesCollector(Collector[Inspected]):
             "swaplens_container_mapped_files_bytes",
             CONTAINER_LABELS,
             "Size of the files that its processes map, each once. Only while it refaults.",
-            lambda record: by_key({k: v.mapped_files for k, v in record.containers.items()}),
+            lambda record: by_key(record.mapped_files),
         ),
     )
 
@@ -37,31 +31,38 @@ class ProcessesCollector(Collector[Inspected]):
         super().__init__(health)
         self._host = host
         self._inspector = inspector
-        self._wanted: dict[str, ContainerKey] = {}  # By cgroup.
-        self._next_ask = -math.inf
+        self._refaulting: dict[str, ContainerKey] = {}  # By cgroup.
+        self._next_round = -math.inf
 
     def collect(self, step: Step, records: Records) -> Inspected:
         inspector = self._inspector
         if step.is_full:
-            wanted = _refaulting(records)
-            is_due = wanted.keys() - self._wanted.keys() or step.now.steady >= self._next_ask
-            if inspector and wanted and is_due:
-                self._next_ask = step.now.steady + _AGAIN_SECONDS
-                inspector.ask(list(wanted))
-            self._wanted = wanted
-        if not self._wanted:
-            return Inspected()
+            self._refaulting = _refaulting(records)
+        if inspector and step.is_full:
+            inspector.ask(self._order(step.now.steady, records, inspector.latest))
         if inspector:
             inspector.raise_if_crashed()
         read = (lambda: inspector.latest) if inspector else None
-        found = self._host.observe("processes", Inspections, read) or {}  # type: ignore[type-abstract]
-        containers = {key: found[path] for path, key in self._wanted.items() if path in found}
-        if any(each.mapped_files is None for each in containers.values()):
-            self.health.say_once(
-                "a container that refaults has no mapped_files_bytes; "
-                "that takes a privileged agent in the host's PID namespace"
-            )
-        return Inspected(containers)
+        found = self._host.observe("processes", Inspections, read) or {}
+        refaulting = self._refaulting.items()
+        return Inspected(
+            found, {k: found[path].mapped_files for path, k in refaulting if path in found}
+        )
+
+    def _order(self, now: float, records: Records, found: Inspections) -> InspectionOrder:
+        tracks = records.of(Measured).recorder.tracks
+        running = {member.path for member in records.of(Census).members.containers} & tracks.keys()
+        if is_round := now >= self._next_round:
+            self._next_round = now + _AGAIN_SECONDS
+        due = [
+            path
+            for path in running
+            if is_round
+            or path not in found
+            or now < tracks[path].started + _AGAIN_SECONDS
+            or (path in self._refaulting and found[path].mapped_files is None)
+        ]
+        return InspectionOrder(due=due, closely=set(self._refaulting), known=running)
 
 
 def _refaulting(records: Records) -> dict[str, ContainerKey]:
@@ -70,6 +71,6 @@ def _refaulting(records: Records) -> dict[str, ContainerKey]:
     rates = [(c.refault_rate or 0, c.key) for c in records.of(Measured).memory.containers]
     return {
         paths[key]: key
-        for rate, key in sorted(rates, reverse=True)[:MAX_INSPECTED]
+        for rate, key in sorted(rates, reverse=True)[:MAX_CLOSE_LOOKS]
         if rate > thresholds.THRASH_BYTES_PER_SECOND
     }
