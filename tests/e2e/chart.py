@@ -43,7 +43,8 @@ def installed(folder, port, *settings, certificate=None):
     install = ["install", "swaplens", render.CHART, NAMESPACE, "--create-namespace", *flags]
     node.lab("run", require("helm"), *install)
     try:
-        node.kubectl("rollout", "status", NAMESPACE, "daemonset/swaplens", "--timeout=6m")
+        agents = "--selector=app.kubernetes.io/name=swaplens"
+        node.kubectl("rollout", "status", NAMESPACE, "daemonset", agents, "--timeout=6m")
         ((name, pod),) = node.pods("swaplens").items()
         address = f"{pod['status']['podIP']}:10410"
         node.lab("forward", port, address)

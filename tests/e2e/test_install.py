@@ -183,6 +183,10 @@ class TestPrivileged(EitherProfile):
         with installed(tmp_path_factory.mktemp("privileged"), 10410) as started:
             yield started
 
+    def test_incidents_are_refused_at_the_pods_address(self, agent):
+        # The lab forwards this port to the pod's address, so the agent sees no loopback peer.
+        assert "api.access=any" in node.fetch("http://127.0.0.1:10410/api/v1/oom", "--no-fail")
+
     def test_it_reports_while_the_node_runs_out_of_memory_and_swap(self, agent):
         before, logged_before = counted_kills(), len(logged_kills())
         with through_the_kernel(agent.address) as url:

@@ -171,6 +171,8 @@ def test_gke_gets_the_same_rules_within_its_own_schema(template):
         (["resources.memory=256m"], "memory"),
         (["profile=unprivileged", "gpu.access=operator"], "needs profile=privileged"),
         (["api.access=cluster"], "access"),
+        (["alerts.inferenceSlowed.factor=0.25"], "factor"),
+        (["alerts.inferenceSlowed=null", "prometheusOperator.enabled=true"], "alerts.disabled"),
         (["api=null"], "--reset-then-reuse-values"),
         (["gkeManagedPrometheus.enabled=true"], "needs GKE's managed collection"),
         (["prometheusOperator.labels.team=ml"], "lacks the operator's CRDs"),

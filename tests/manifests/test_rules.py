@@ -155,3 +155,29 @@ def test_a_disk_near_its_rated_iops_warns(expect_firing):
         series,
         'alertname="SwaplensNodeSwapIOHigh", severity="warning", device="near"',
     )
+
+
+@pytest.mark.parametrize("label", ["namespace", "exported_namespace"])
+def test_a_slowed_server_pages_sooner_with_shorter_windows_on_openshift_too(expect_firing, label):
+    shorter = {"for": "30s", "window": "90s", "baseline": "5m", "startUp": "1m"}
+    settings = [f"alerts.inferenceSlowed.{name}={value}" for name, value in shorter.items()]
+    served = '{namespace="ml", pod="p"}'
+    series = {
+        f"llamacpp:tokens_predicted_seconds_total{served}": "0+30x20",
+        f"llamacpp:tokens_predicted_total{served}": "0+100x16 1610+10x3",
+        f"llamacpp:n_decode_total{served}": "0+100x16 1610+10x3",
+        f'swaplens_container_swap_in_bytes_total{{{label}="ml", pod="p"}}': "0x16 1e9+1e9x3",
+    }
+    expect_firing(
+        [*settings, f"openShift={'true' if label != 'namespace' else 'false'}"],
+        series,
+        f'alertname="SwaplensInferenceSlowed", severity="critical", {label}="ml", pod="p"',
+    )
+
+
+def test_disabling_thrashing_disables_its_critical_twin(expect_firing):
+    series = {
+        'swaplens_container_swap_in_bytes_total{namespace="ml", pod="p"}': "0+1e9x20",
+        'swaplens_container_gpu_request{namespace="ml", pod="p"}': "1x20",
+    }
+    expect_firing(["alerts.disabled={SwaplensThrashing}"], series)

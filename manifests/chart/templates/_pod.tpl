@@ -24,7 +24,7 @@ that have none) and `nodes` (its affinity).
 {{- $env := dict
   "SWAPLENS_LISTEN" (printf ":%v" $values.port)
   "SWAPLENS_URL" (printf "%s://127.0.0.1:%v" (lower $scheme) $values.port)
-  "SWAPLENS_API_ACCESS" (dig "api" "access" "" $values.AsMap)
+  "SWAPLENS_API_ACCESS" $values.api.access
   "SWAPLENS_HOST_ROOT" "/host"
   "SWAPLENS_STATE_DIR" "/var/lib/swaplens"
   "SWAPLENS_KERNEL_LOG" $privileged

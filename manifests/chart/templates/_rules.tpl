@@ -2,6 +2,7 @@
 The rule groups in rules/, as YAML. Those files write Prometheus's own templates between << and >>.
 */}}
 {{- define "swaplens.ruleGroups" -}}
+{{- include "swaplens.checks" . }}
 {{- $alerts := .Values.alerts }}
 {{- $groups := list }}
 {{- $disabled := $alerts.disabled }}

@@ -1,3 +1,4 @@
+{{- include "swaplens.checks" . }}
 {{- $access := include "swaplens.gpuAccess" . }}
 {{- /* Not gpu.present: vGPU and passthrough nodes have that label, and no `nvidia` runtime. */}}
 {{- $presets := dict "operator" "nvidia.com/gpu.deploy.container-toolkit=true" "gke" "cloud.google.com/gke-accelerator" }}

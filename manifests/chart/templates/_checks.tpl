@@ -1,10 +1,12 @@
-{{- /* Refuses a value that would otherwise do nothing, in silence. */}}
+{{/* Refuses a value that would otherwise do nothing, in silence. */}}
+{{- define "swaplens.checks" }}
 {{- $gpu := .Values.gpu }}
 {{- $access := include "swaplens.gpuAccess" . }}
 {{- $gkeKind := "monitoring.googleapis.com/v1/ClusterPodMonitoring" }}
 
-{{- if not .Values.api }}
-  {{- fail "api.access is missing: upgrade with --reset-then-reuse-values, as --reuse-values drops the chart's new values" }}
+{{- $alerts := .Values.alerts }}
+{{- if not (and .Values.api $alerts.thrashing $alerts.fileThrashing $alerts.inferenceSlowed) }}
+  {{- fail "Some of the chart's values are missing. Upgrade with --reset-then-reuse-values, not --reuse-values, and leave alerts out with alerts.disabled, not with null" }}
 {{- end }}
 {{- if and .Values.gkeManagedPrometheus.enabled (not (.Capabilities.APIVersions.Has $gkeKind)) }}
   {{- fail (printf "gkeManagedPrometheus.enabled needs GKE's managed collection, which this cluster lacks. For `helm template`, add --api-versions=%s" $gkeKind) }}
@@ -19,4 +21,5 @@
   {{- if and (get $gpu .) (eq $access "none") }}
     {{- fail (printf "gpu.%s needs GPU access, which gpu.access=none and profile=unprivileged rule out" .) }}
   {{- end }}
+{{- end }}
 {{- end }}
