@@ -77,11 +77,13 @@ def variable(label, series, several=False):
 
 
 def incident_marks(selector, *levels):
-    """Marks for the kills at these levels, each at its own time, and for the alerts' spans."""
+    """Marks for the kills at these levels and for evictions, and spans for the alerts."""
     kills = (f"swaplens_{level}_last_oom_timestamp_seconds{{{selector}}}" for level in levels)
+    evictions = f"swaplens_pod_last_eviction_timestamp_seconds{{{selector}}}"
     alerts = 'alertname=~"Swaplens.*(Thrashing|Slowed)", alertstate="firing"'
     return [
         _instants("OOM kill", "red", " or ".join(kills)),
+        _instants("Eviction", "purple", evictions),
         _marks("Thrashing or slowed", "orange", f"ALERTS{{{selector}, {alerts}}}").title_format(
             "{{alertname}}"
         ),

@@ -114,6 +114,8 @@ alerts:
 
   oomKill:
     severity: critical
+  podEvicted:
+    severity: critical
   swapEntitlementHigh:
     severity: critical
     for: 5m

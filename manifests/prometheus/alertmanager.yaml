@@ -21,6 +21,9 @@ inhibit_rules:
   - source_matchers: [alertname="SwaplensOOMKill", level="pod"]
     target_matchers: *led-to-it
     equal: [cluster, namespace, pod]
+  - source_matchers: [alertname="SwaplensPodEvicted"]
+    target_matchers: *led-to-it
+    equal: [cluster, node, namespace, pod]
   - source_matchers: [alertname="SwaplensGPUPodThrashing"]
     target_matchers: [alertname="SwaplensThrashing"]
     equal: [cluster, namespace, pod, container]

@@ -576,6 +576,29 @@ groups:
       level: node
       severity: critical
       swap: ''
+  - alert: SwaplensPodEvicted
+    annotations:
+      description: Evicted at {{ $value | humanizeTimestamp }}. The node ran short of RAM, and a higher
+        limit would not have saved it.
+      runbook_url: docs/runbook.md#swaplenspodevicted
+      summary: The kubelet on {{ $labels.node }} evicted {{ $labels.namespace }}/{{ $labels.pod }} for
+        memory.
+    expr: |-
+      (
+        max by (cluster, node, namespace, pod) (last_over_time(swaplens_pod_last_eviction_timestamp_seconds{namespace=~".+"}[10m]))
+        > on (cluster, node) group_left () (
+          node:swaplens_news_since_timestamp_seconds:max
+          or on (cluster, node) (time() - 600) * group by (cluster, node) (last_over_time(swaplens_pod_last_eviction_timestamp_seconds{namespace=~".+"}[10m]))
+        )
+      )
+      * on (cluster, node, namespace, pod) group_left (workload_kind, workload)
+      topk by (cluster, node, namespace, pod) (1, group by (cluster, node, namespace, pod, workload_kind, workload) (
+        ALERTS{alertname="SwaplensPodEvicted"}
+        or on (cluster, node, namespace, pod) swaplens_container_info
+        or on (cluster, node, namespace, pod) swaplens_pod_last_eviction_timestamp_seconds{namespace=~".+"}
+      ))
+    labels:
+      severity: critical
 - interval: 30s
   name: swaplens.nodes
   rules:

@@ -18,6 +18,7 @@ from tests.support.nvml import StandIn, start_process
 from tests.support.programs import eventually, free_port, require, running
 
 BUILT_IN = {"__rate_interval": "1m", "__range_s": "3600", "__range": "1h"}
+EVICTED = int(time.time()) - 60
 
 
 @dataclass
@@ -96,6 +97,9 @@ def grafana(request, tmp_path_factory):
     sizes = {"request": 4 * GIB, "limit": 8 * GIB}
     vllm = node.add_pod("vllm-0", "ml", server=sizes | {"gpus": 1}, proxy={"limit": GIB})
     victim = node.add_pod("batch-0", "ml", server=sizes)["server"]
+    evicted = node.add_pod("evicted-0", "ml", server=sizes)
+    evicted.status = {"reason": "Evicted", "message": "The node was low on resource: memory. "}
+    evicted["server"].end("Error", at=EVICTED)
     server = vllm["server"].cgroup
     server.set(usage=6 * GIB, anon=6 * GIB, swap=768 * MIB, zswap=MIB)
     vllm.cgroup.set(usage=6 * GIB, swap=768 * MIB)
@@ -152,11 +156,13 @@ def test_each_query_has_data_with_the_labels_that_its_panel_shows(grafana, name)
 
 
 @pytest.mark.parametrize("name", ["node", "workload"])
-def test_a_kill_is_marked_at_its_own_time(grafana, name):
-    kills, *_ = annotations(name)
+def test_a_kill_and_an_eviction_are_marked_at_their_own_times(grafana, name):
+    kills, evictions, _ = annotations(name)
     ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, kills["expr"]))
     assert labels["pod"] == "batch-0"
     assert milliseconds / 1000 == pytest.approx(grafana.killed, abs=2)
+    ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, evictions["expr"]))
+    assert (labels["pod"], milliseconds) == ("evicted-0", 1000 * EVICTED)
 
 
 @pytest.mark.parametrize("name", ["node", "workload"])

@@ -68,13 +68,15 @@ def test_no_pod_mutes_another_under_the_stacks_default_rule(tmp_path):
     expect_muted(tmp_path, json.dumps(config), alerts + control, control[1:])
 
 
-def test_a_slowed_server_mutes_the_warnings_of_its_own_pod_alone(tmp_path):
+def test_a_page_mutes_the_warnings_of_its_own_pod_alone(tmp_path):
     beneath = [
         alert(name, "vllm-0", "vllm", "warning", container="server")
         for name in ("Thrashing", "GPUPodThrashing", "FileThrashing", "MemoryNearLimit")
     ]
     beneath.append(alert("Thrashing", "vllm-2", "vllm", "warning", container="server"))
+    beneath.append(alert("OOMImminent", "vllm-3", "vllm", "warning", container="server"))
     heard = [
+        alert("PodEvicted", "vllm-3", "vllm"),
         alert("InferenceSlowed", "vllm-0", "vllm"),
         alert("OOMImminent", "vllm-0", "vllm", "warning", container="server"),
         alert("FileThrashing", "vllm-1", "vllm", "warning", container="server"),

@@ -80,3 +80,18 @@ rules:
       summary: A process of no known pod or service was OOM-killed on << $labels.node >>.
       description: >-
         {{- include "swaplens.verdict" . | nindent 8 }}
+
+  {{- $evicted := printf "swaplens_pod_last_eviction_timestamp_seconds{%s}" $namespaces }}
+  - alert: SwaplensPodEvicted
+    expr: |-
+      (
+        max by ({{ $pod }}) (last_over_time({{ $evicted }}[10m]))
+        {{- include "swaplens.whileNews" $evicted | nindent 8 }}
+      )
+      {{- include "swaplens.withWorkload" (list "SwaplensPodEvicted" $evicted) | nindent 6 }}
+    labels: { severity: {{ quote .Values.alerts.podEvicted.severity }} }
+    annotations:
+      summary: The kubelet on << $labels.node >> evicted << $labels.namespace >>/<< $labels.pod >> for memory.
+      description: >-
+        Evicted at << $value | humanizeTimestamp >>. The node ran short of RAM, and a higher limit
+        would not have saved it.

@@ -223,3 +223,27 @@ tests:
         exp_samples:
           - { labels: '{cluster="a"}', value: 1 }
           - { labels: '{cluster="b"}', value: 1 }
+
+  - name: an eviction pages once, for 10 min, and an old one does not
+    interval: 15s
+    input_series:
+      - series: swaplens_pod_last_eviction_timestamp_seconds{node="n", namespace="ml", pod="evicted"}
+        values: _x9 130x4 stale _x8 130x60
+      - series: swaplens_container_info{node="n", namespace="ml", pod="evicted", container="c", workload_kind="Job", workload="w"}
+        values: 1x13 stale
+      - series: swaplens_pod_last_eviction_timestamp_seconds{node="n", namespace="ml", pod="old"}
+        values: -3600x70
+    alert_rule_test:
+      - eval_time: 2m15s
+        alertname: SwaplensPodEvicted
+        exp_alerts: &evicted
+          - exp_labels: { severity: critical, node: "n", namespace: ml, pod: evicted, workload_kind: Job, workload: w }
+            exp_annotations:
+              summary: The kubelet on n evicted ml/evicted for memory.
+              description: >-
+                Evicted at 1970-01-01 00:02:10 +0000 UTC. The node ran short of RAM, and a higher
+                limit would not have saved it.
+              runbook_url: docs/runbook.md#swaplenspodevicted
+      - { eval_time: 5m, alertname: SwaplensPodEvicted, exp_alerts: *evicted }
+      - { eval_time: 12m, alertname: SwaplensPodEvicted, exp_alerts: *evicted }
+      - { eval_time: 12m15s, alertname: SwaplensPodEvicted }
