@@ -2,9 +2,11 @@
 
 import logging
 
+import msgspec
 import pytest
 
 from swaplens.gpu.tracker import GpuRecord
+from swaplens.model.gpu import NvmlAnswer
 from tests.support import nvml as codes
 from tests.support.agent import Stepper
 from tests.support.fake_node import GIB, MIB, FakeNode, write
@@ -208,13 +210,14 @@ def test_a_lost_gpu_keeps_only_its_xid(node, nvml):
         (codes.CRASH, "nvmlDeviceGetUUID", "NVML's process ended with status -9"),
     ],
 )
-def test_series_vanish_with_the_driver_and_come_back(node, nvml, said, code, function, problem):
+def test_readings_vanish_with_the_driver_and_come_back(node, nvml, said, code, function, problem):
     serve(node, "vllm", nvml.add_gpu(), GIB)
     agent = Stepper(node, gpu=nvml)
     nvml.fail(code, function)
     for _ in range(2):
         scrape = polled(agent, nvml)
-        assert "gpu_uuid" not in scrape.text
+        left = {sample.name for sample in scrape.samples if "gpu_uuid" in sample.labels}
+        assert left == {"swaplens_gpu_info", "swaplens_gpu_xid_errors_total"}
         assert scrape.value("source_up", source="gpu") == 0
     assert agent.published.records.of(GpuRecord).problem == problem
     nvml.mend()
@@ -295,6 +298,48 @@ def test_each_xid_counts_once_whoever_tells_it(node, nvml):
     assert xids() == (4, 48)
     node.log(gpu.xid_line(79), priority=12)  # A process wrote this one.
     assert xids() == (4, 48)
+
+
+def test_the_fault_that_takes_nvml_down_is_named(node, nvml):
+    gpu = nvml.add_gpu()
+    agent = Stepper(node, gpu=nvml)
+    nvml.fail(codes.UNKNOWN, "nvmlInitWithFlags")
+    polled(agent, nvml)
+    node.log(gpu.xid_line(79), gpu.xid_line(154))
+    scrape = agent.tick(2).scrape  # With no new answer, as when the child is stuck.
+    assert (scrape.value("gpu_xid_errors_total"), scrape.value("gpu_last_xid")) == (2, 79)
+
+
+@pytest.mark.parametrize("processes", [2, 3])
+def test_a_process_list_in_another_layout_is_reported(node, nvml, said, processes):
+    nvml.upgrade("535.54.03")
+    gpu = nvml.add_gpu()
+    for number in range(processes):
+        serve(node, f"pod-{number}", gpu, GIB)
+    scrape = Stepper(node, gpu=nvml).scrape
+    assert (scrape.by("pod", HELD), scrape.value(REST)) == ({}, processes * GIB)
+    assert "another layout" in said()[0]
+
+
+def test_a_driver_upgrade_is_told_from_other_failures(node, nvml):
+    nvml.add_gpu()
+    for code, is_mismatch in ((codes.DRIVER_NOT_LOADED, False), (codes.VERSION_MISMATCH, True)):
+        nvml.fail(code, "nvmlInitWithFlags")
+        nvml.poll()
+        record = Stepper(node, gpu=nvml).published.records.of(GpuRecord)
+        assert record.has_version_mismatch is is_mismatch
+
+
+def test_the_answer_keeps_the_form_that_captures_hold():
+    stored = (
+        b'{"problem":"p","has_library":false,"has_version_mismatch":true,"driver":"590","devices":'
+        b'[{"uuid":"MIG-1","model":"H100","bus":"0000:1a:00","parent_uuid":"GPU-1","instance":2,'
+        b'"used":3,"total":4,"reserved":5,"utilization":0.5,"processes":{"6":7}}],'
+        b'"faults":["f"],"xids":[["GPU-1",79]]}'
+    )
+    assert msgspec.json.encode(msgspec.json.decode(stored, type=NvmlAnswer)) == stored
+    bare = msgspec.json.decode(b'{"devices":[{"uuid":"GPU-1"}]}', type=NvmlAnswer)
+    assert (bare.has_library, bare.problem, bare.devices[0].used) == (True, "", None)
 
 
 def test_without_the_log_no_xid_is_not_zero(node, nvml):

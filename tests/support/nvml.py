@@ -27,6 +27,7 @@ from tests.support.fake_node import GIB, MIB, write
 from tests.support.programs import require
 
 NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, NO_FUNCTION, LOST, UNKNOWN = 3, 4, 9, 13, 15, 999
+VERSION_MISMATCH = 18
 HANG, CRASH = -1, -2
 NO_FIGURE = 2**64 - 1  # As a process's size.
 LIBRARY = "libnvidia-ml.so.1"

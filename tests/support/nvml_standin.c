@@ -176,11 +176,14 @@ int nvmlDeviceGetUtilizationRates(device *d, unsigned rates[2]) {
 /* A GPU also lists the processes of its MIG devices. */
 static int list(const device *asked, char kind, unsigned *count, process *to) {
     unsigned room = *count;
+    /* Drivers 535.43 to 535.86 end each entry with one more figure. */
+    size_t stride = sizeof(process) + (strncmp(driver, "535.54", 6) ? 0 : sizeof(bytes));
     *count = 0;
     for (device *d = devices; d < devices + device_count; d++) {
         if (d != asked && d->parent != asked - devices) continue;
         for (unsigned i = 0; i < d->process_count; i++)
-            if (d->kinds[i] == kind && (*count)++ < room) to[*count - 1] = d->processes[i];
+            if (d->kinds[i] == kind && (*count)++ < room)
+                *(process *)((char *)to + (*count - 1) * stride) = d->processes[i];
     }
     return *count > room ? TOO_SMALL : OK;
 }

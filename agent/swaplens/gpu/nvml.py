@@ -14,16 +14,16 @@ import msgspec
 
 from swaplens.background import Background
 from swaplens.gpu import nvml_child
-from swaplens.model.gpu import Answer
+from swaplens.model.gpu import NvmlAnswer
 
 _POLLS_PER_CHILD = 120  # A new process gives back whatever the library has leaked.
 _MAX_ANSWER_SIZE = 4 << 20
 _EXIT_SECONDS = nvml_child.GRACE_SECONDS + 0.3
-_OVERDUE = Answer(problem="NVML's last answer is too old to show")
+_OVERDUE = NvmlAnswer(problem="NVML's last answer is too old to show")
 
 
 class GpuSource(Protocol):
-    def nvml_answer(self) -> Answer | None:
+    def nvml_answer(self) -> NvmlAnswer | None:
         """The latest answer, at once. It is the same object until there is a new one."""
 
     def expect_gpu(self, is_expected: bool) -> None:
@@ -45,10 +45,10 @@ class Nvml(Background):
         super().__init__()
         self._pace = pace
         self._child: subprocess.Popen[bytes] | None = None
-        self._latest: tuple[Answer | None, float] = None, 0.0
+        self._latest: tuple[NvmlAnswer | None, float] = None, 0.0
         self._is_expected = False
 
-    def nvml_answer(self) -> Answer | None:
+    def nvml_answer(self) -> NvmlAnswer | None:
         self.raise_if_crashed()
         answer, at = self._latest
         # Starting a child has no deadline, and can stall on a node that thrashes.
@@ -76,7 +76,7 @@ class Nvml(Background):
         if child := self._child:
             _end(child)
 
-    def _follow_child(self) -> Answer:
+    def _follow_child(self) -> NvmlAnswer:
         """Publish one child's answers and return the last. A new driver needs a new process."""
         # -P: the script's folder holds modules that would hide the standard library's.
         command = [sys.executable, "-P", nvml_child.__file__, str(self._pace.pause)]
@@ -89,7 +89,9 @@ class Nvml(Background):
                 start_new_session=True,
             )
         except OSError as error:
-            return self._publish(Answer(problem=f"cannot start NVML's process: {error.strerror}"))
+            return self._publish(
+                NvmlAnswer(problem=f"cannot start NVML's process: {error.strerror}")
+            )
         # Leaving the block waits for a child that is stuck in the driver, so none pile up.
         with child:
             for answer in islice(self._answers(child), _POLLS_PER_CHILD):
@@ -98,7 +100,7 @@ class Nvml(Background):
             _end(child)
         return answer
 
-    def _answers(self, child: subprocess.Popen[bytes]) -> Iterator[Answer]:
+    def _answers(self, child: subprocess.Popen[bytes]) -> Iterator[NvmlAnswer]:
         """The last one is the reason why there are no more."""
         assert child.stdout
         poller = select.poll()
@@ -107,28 +109,28 @@ class Nvml(Background):
         while poller.poll(allowed * 1000):
             if not (chunk := os.read(child.stdout.fileno(), 1 << 16)):
                 _end(child)
-                yield Answer(problem=f"NVML's process ended with status {child.returncode}")
+                yield NvmlAnswer(problem=f"NVML's process ended with status {child.returncode}")
                 return
             *lines, pending = (pending + chunk).split(b"\n")
             yield from map(_decode, lines)
             if len(pending) > _MAX_ANSWER_SIZE:
-                yield Answer(problem=f"NVML's answer is over {_MAX_ANSWER_SIZE >> 20} MiB")
+                yield NvmlAnswer(problem=f"NVML's answer is over {_MAX_ANSWER_SIZE >> 20} MiB")
                 return
             allowed = self._pace.pause + self._pace.deadline
-        yield Answer(problem=f"NVML gave no answer in {self._pace.deadline:g} s")
+        yield NvmlAnswer(problem=f"NVML gave no answer in {self._pace.deadline:g} s")
 
-    def _publish(self, answer: Answer) -> Answer:
+    def _publish(self, answer: NvmlAnswer) -> NvmlAnswer:
         if not self.stopped.is_set():
             self._latest = answer, time.monotonic()
         self.delivered()
         return answer
 
 
-def _decode(line: bytes) -> Answer:
+def _decode(line: bytes) -> NvmlAnswer:
     try:
-        return msgspec.json.decode(line, type=Answer)
+        return msgspec.json.decode(line, type=NvmlAnswer)
     except ValueError as error:
-        return Answer(problem=f"NVML's answer is malformed: {error}")
+        return NvmlAnswer(problem=f"NVML's answer is malformed: {error}")
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

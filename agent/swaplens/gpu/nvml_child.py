@@ -1,4 +1,4 @@
-"""The only process that loads NVML. It prints one `model.gpu.Answer` as a JSON line for each poll.
+"""The only process that loads NVML. It prints a `model.gpu.NvmlAnswer` in JSON for each poll.
 
 It runs as a script, with the seconds between polls as its argument, and imports nothing of the
 agent's, to stay small. It ends on SIGTERM, and when standard input closes, as it does if the agent
@@ -19,10 +19,16 @@ LIBRARY = "libnvidia-ml.so.1"
 GRACE_SECONDS = 0.5  # For a poll in progress to release the driver.
 
 _NOT_SUPPORTED, _NO_PERMISSION, _NOT_FOUND, _TIMEOUT = 3, 4, 6, 10
-_NO_FUNCTION, _OTHER_VERSION = 13, 25
+_NO_FUNCTION, _OTHER_DRIVER, _OTHER_VERSION = 13, 18, 25
 # What a healthy device says of a figure that it does not have or keeps to itself.
 _ABSENT = (_NOT_SUPPORTED, _NO_PERMISSION, _NOT_FOUND, _TIMEOUT, _NO_FUNCTION)
 _MAX_EVENTS = 256
+_MAX_PID = 1 << 22
+
+_MISREAD = (
+    "its process list has another layout than the binding's, as on drivers 535.43 to 535.86,"
+    " so its VRAM is tied to no container; upgrade the driver"
+)
 
 Record = dict[str, Any]
 
@@ -40,7 +46,8 @@ class Poll:
         try:
             nvml.nvmlInit()
         except nvml.NVMLError as error:
-            return {"problem": f"NVML does not start: {error}"}
+            problem = f"NVML does not start: {error}"
+            return {"problem": problem, "has_version_mismatch": error.value == _OTHER_DRIVER}
         try:
             driver = self._ask(nvml.nvmlSystemGetDriverVersion) or ""
             events = self._ask(nvml.nvmlEventSetCreate)
@@ -58,10 +65,13 @@ class Poll:
         except self._nvml.NVMLError as error:
             if older and error.value in (_NO_FUNCTION, _OTHER_VERSION):
                 return self._ask(older, arguments[0])
-            fault = f"{self._place}: {error}"
-            if error.value not in _ABSENT and fault not in self._faults:
-                self._faults.append(fault)
+            if error.value not in _ABSENT:
+                self._note_fault(str(error))
             return None
+
+    def _note_fault(self, what: str) -> None:
+        if (fault := f"{self._place}: {what}") not in self._faults:
+            self._faults.append(fault)
 
     def _gpu(self, index: int, events: Any) -> Iterator[Record]:
         """A GPU, then its MIG devices."""
@@ -114,6 +124,9 @@ class Poll:
             name = f"nvmlDeviceGet{kind}RunningProcesses"
             call, older = getattr(self._nvml, f"{name}_v3"), getattr(self._nvml, f"{name}_v2", None)
             for process in self._ask(call, handle, older=older) or ():
+                if _is_misread(process):
+                    self._note_fault(_MISREAD)
+                    return {}
                 if process.pid and process.usedGpuMemory is not None:
                     sizes[process.pid] = max(process.usedGpuMemory, sizes.get(process.pid, 0))
         return sizes
@@ -129,6 +142,12 @@ class Poll:
                 xids.append((uuid, event.eventData))
         self._ask(nvml.nvmlEventSetFree, events)
         return xids
+
+
+def _is_misread(process: Any) -> bool:
+    """Where entries have another size, fields shift: no PID, or a PID where the size belongs."""
+    has_pid_for_size = not process.pid and 0 < (process.usedGpuMemory or 0) <= _MAX_PID
+    return has_pid_for_size or process.pid > _MAX_PID
 
 
 def _answer() -> Record:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from swaplens.collector import Collector, Records, Step
 from swaplens.gpu.nvml import GpuSource
@@ -14,7 +14,7 @@ from swaplens.gpu.owners import Owners, has_nvidia_device
 from swaplens.health import Health
 from swaplens.host.interface import Host
 from swaplens.kernel.log import LogNews
-from swaplens.model.gpu import Answer, Device, Holdings, XidCounts, attribute, unattributed
+from swaplens.model.gpu import Device, Holdings, NvmlAnswer, XidCounts, attribute, unattributed
 from swaplens.model.identity.census import Census
 from swaplens.model.oom.incident import GpuUse
 from swaplens.model.readings import Moment
@@ -38,6 +38,7 @@ class GpuRecord(Struct, frozen=True):
     is_read: bool = False  # Not with --no-gpu, or before the first answer.
     is_present: bool = False
     problem: str = ""  # Why NVML gives nothing, also on a node without a GPU.
+    has_version_mismatch: bool = False  # After a driver upgrade. Only a new pod recovers.
     sees_host_pids: bool | None = None  # None with no GPU, or no cgroup.procs to tell by.
     samples: Sequence[_Sample] = ()
 
@@ -59,12 +60,13 @@ class GpuTracker(Collector[GpuRecord]):
         super().__init__(health)
         self._host = host
         self._source = source
-        self._answer: Answer | None = None
+        self._answer: NvmlAnswer | None = None
         self._record = GpuRecord()
         self._census = Census()
         self._owners: Owners | None = None
         self._samples: deque[_Sample] = deque()
         self._known: dict[str, Device] = {}  # Every whole GPU seen so far, by UUID.
+        self._driver = ""
         self._logged_xids, self._polled_xids = XidCounts(), XidCounts()
 
     def collect(self, step: Step, records: Records) -> GpuRecord:
@@ -72,15 +74,17 @@ class GpuTracker(Collector[GpuRecord]):
         for xid in news.xids:
             self._logged_xids.add(*xid)
         answer = self._host.observe(
-            "nvml", Answer, self._source.nvml_answer if self._source else None
+            "nvml", NvmlAnswer, self._source.nvml_answer if self._source else None
         )
         may_have_appeared = self._census.has_changed and not self._record.is_present
         if answer and (answer is not self._answer or may_have_appeared):
             self._record = self._take(answer, step.now, news.is_readable)
             self._answer = answer
+        elif answer and answer.problem and news.xids:  # A child stuck in the driver says no more.
+            self._record = structs.replace(self._record, gpus=self._only_xids(news.is_readable))
         return self._record
 
-    def _take(self, answer: Answer, now: Moment, has_log: bool) -> GpuRecord:
+    def _take(self, answer: NvmlAnswer, now: Moment, has_log: bool) -> GpuRecord:
         problem = _problem(answer)
         is_present = answer.has_library or self._has_signs_of_gpu()
         if self._source:
@@ -93,11 +97,16 @@ class GpuTracker(Collector[GpuRecord]):
         self._report(answer, problem, now)
         if not self._owners or self._owners.layout is not self._census.layout:
             self._owners = Owners(self._host, self._census.layout)
+        if answer.problem:
+            gpus = self._only_xids(has_log)
+        else:
+            gpus = self._derive(answer, self._owners, now, has_log)
         return GpuRecord(
-            gpus=Gpus() if answer.problem else self._derive(answer, self._owners, now, has_log),
+            gpus=gpus,
             is_read=True,
             is_present=True,
             problem=problem,
+            has_version_mismatch=answer.has_version_mismatch,
             sees_host_pids=self._owners.sees_host_pids,
             samples=tuple(self._samples),
         )
@@ -110,7 +119,7 @@ class GpuTracker(Collector[GpuRecord]):
         specs = (spec for pod in self._census.roster.shown.values() for spec in pod.containers)
         return bool(self._known) or self._has_pci_device or any(spec.gpus for spec in specs)
 
-    def _report(self, answer: Answer, problem: str, now: Moment) -> None:
+    def _report(self, answer: NvmlAnswer, problem: str, now: Moment) -> None:
         if problem:
             self.health.failed(problem)
             return
@@ -118,7 +127,7 @@ class GpuTracker(Collector[GpuRecord]):
         for fault in answer.faults:
             self.health.stumbled(fault, topic=fault)
 
-    def _derive(self, answer: Answer, owners: Owners, now: Moment, has_log: bool) -> Gpus:
+    def _derive(self, answer: NvmlAnswer, owners: Owners, now: Moment, has_log: bool) -> Gpus:
         devices = list({device.uuid: device for device in answer.devices}.values())
         if owners.sees_host_pids is False:
             self.health.say_once(
@@ -136,10 +145,14 @@ class GpuTracker(Collector[GpuRecord]):
         for (path, uuid), size in held.items():  # A container's old and new run may overlap.
             containers[*keys[path], uuid] += size
         rest = unattributed(devices, held)
-        shown = [
-            self._gpu(d, answer.driver, rest.get(d.uuid), has_log) for d in self._with_lost(devices)
-        ]
-        return Gpus(tuple(shown), dict(sorted(containers.items())))
+        self._driver = answer.driver
+        with_lost = self._with_lost(devices, keep_all=not answer.is_usable)
+        shown = tuple(self._gpu(device, rest.get(device.uuid), has_log) for device in with_lost)
+        return Gpus(shown, dict(sorted(containers.items())))
+
+    def _only_xids(self, has_log: bool) -> Gpus:
+        """The fault that takes NVML down is the one that most needs to be seen."""
+        return Gpus(tuple(self._gpu(device, None, has_log) for device in self._known.values()))
 
     def _key(self, path: str) -> ContainerKey | None:
         cgroup, roster = self._census.layout.cgroups[path], self._census.roster
@@ -156,18 +169,18 @@ class GpuTracker(Collector[GpuRecord]):
             if not device.parent_uuid and (device.bus or device.uuid not in self._known):
                 self._known[device.uuid] = Device(device.uuid, device.model, device.bus)
 
-    def _with_lost(self, devices: list[Device]) -> list[Device]:
+    def _with_lost(self, devices: list[Device], *, keep_all: bool) -> list[Device]:
         """A GPU that fell off the bus has no readings, but its Xid error must still show."""
         present = {device.uuid for device in devices}
         absent = (device for uuid, device in self._known.items() if uuid not in present)
-        return [*devices, *(device for device in absent if self._xids(device.uuid)[0])]
+        return [*devices, *(device for device in absent if keep_all or self._xids(device.uuid)[0])]
 
     def _xids(self, uuid: str) -> tuple[int, int | None]:
         """The log has every error that a poll catches, so the counts are never added."""
-        witnesses = self._logged_xids.of(self._known[uuid].bus), self._polled_xids.of(uuid)
-        return max(witnesses, key=lambda told: told[0])
+        counts = self._logged_xids.of(self._known[uuid].bus), self._polled_xids.of(uuid)
+        return max(counts, key=lambda told: told[0])
 
-    def _gpu(self, device: Device, driver: str, rest: int | None, has_log: bool) -> Gpu:
+    def _gpu(self, device: Device, rest: int | None, has_log: bool) -> Gpu:
         uuid = device.uuid
         known = self._known.get(uuid)
         errors, last = self._xids(uuid) if known else (0, None)
@@ -175,7 +188,7 @@ class GpuTracker(Collector[GpuRecord]):
         return Gpu(
             uuid=uuid,
             model=device.model,
-            driver=driver,
+            driver=self._driver,
             parent_uuid=device.parent_uuid,
             used=device.used,
             total=device.total,
@@ -188,7 +201,7 @@ class GpuTracker(Collector[GpuRecord]):
         )
 
 
-def _problem(answer: Answer) -> str:
+def _problem(answer: NvmlAnswer) -> str:
     if answer.is_usable:
         return ""
     return answer.problem or next(iter(answer.faults), "NVML finds no GPU that it may read")

@@ -1,9 +1,15 @@
-"""What NVML says, and each container's share of it."""
+"""What NVML says, and each container's share of it.
+
+`NvmlAnswer` and `Device` are a stored format: captures hold them as JSON, under these field names
+and with defaults left out. A field may be added. None may be renamed or given another default.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+
+_RECOVERY_XID = 154  # Follows a fault, to say what it takes to recover.
 
 Holdings = Mapping[tuple[str, str], int]  # Bytes by a container's cgroup and the device's UUID.
 
@@ -28,11 +34,12 @@ class Device(Struct, frozen=True, omit_defaults=True):
         return (self.uuid, None) if self.instance is None else (self.parent_uuid, self.instance)
 
 
-class Answer(Struct, frozen=True, omit_defaults=True):
+class NvmlAnswer(Struct, frozen=True, omit_defaults=True):
     """One poll of NVML."""
 
     problem: str = ""  # Why NVML as a whole gave nothing.
     has_library: bool = True
+    has_version_mismatch: bool = False  # The library is not of the driver's version.
     driver: str = ""
     devices: tuple[Device, ...] = ()
     faults: tuple[str, ...] = ()  # Of single calls.
@@ -46,16 +53,17 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 
 
 class XidCounts:
-    """Xid errors by GPU, as one witness tells them."""
+    """Xid errors by GPU, from either the kernel log or the polls."""
 
     def __init__(self) -> None:
         self._counts: dict[str, tuple[int, int | None]] = {}
 
     def add(self, gpu: str, number: int) -> None:
-        self._counts[gpu] = (self.of(gpu)[0] + 1, number)
+        count, last = self.of(gpu)
+        self._counts[gpu] = (count + 1, (last or number) if number == _RECOVERY_XID else number)
 
     def of(self, gpu: str) -> tuple[int, int | None]:
-        """How many there were, and the number of the last."""
+        """How many there were, and the number of the last fault."""
         return self._counts.get(gpu, (0, None))
 
 
