@@ -1,6 +1,9 @@
 """The `swaplens` command. Each subcommand is the `command` of the module with its name."""
 
+import errno
 import importlib
+import os
+import sys
 from typing import Any
 
 import click
@@ -10,6 +13,7 @@ from swaplens.errors import SwaplensError, UsageError
 from swaplens.text import printable
 
 COMMANDS = ("serve", "metrics", "demo", "top", "oom", "doctor", "capture", "advise")
+_OUTPUT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE, errno.EIO, errno.EBADF)
 
 
 class _Commands(click.Group):
@@ -25,6 +29,23 @@ class _Commands(click.Group):
         if not any(parameter.name == "version" for parameter in command.params):
             _version_option(command)
         return command
+
+    def main(self, *args: Any, **settings: Any) -> Any:
+        """click itself ends quietly on a closed pipe."""
+        if sys.stdout is None:  # Started with `>&-`. Writes must fail, and reach no other file.
+            sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
+        try:
+            try:
+                return super().main(*args, **settings)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            if error.filename or error.errno not in _OUTPUT_ERRORS:
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the last flush.
+            if error.errno != errno.EPIPE:
+                click.echo(f"Error: cannot write the output: {error.strerror}", err=True)
+            sys.exit(1)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -4,7 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -84,7 +84,9 @@ def _create(path: Path) -> Iterator[IO[bytes]]:
 def _countdown(seconds: float) -> Iterator[Callable[[bool], bool]]:
     """Shows progress. The function that it gives says no once time is up, or on a signal."""
     interrupts: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+            continue  # Under nohup.
         signal.signal(number, lambda received, _: interrupts.append(received))
     ticks, is_hidden = round(seconds / TICK_SECONDS) + 1, not sys.stderr.isatty()
     with click.progressbar(
@@ -94,7 +96,9 @@ def _countdown(seconds: float) -> Iterator[Callable[[bool], bool]]:
         def goes_on(is_tick: bool) -> bool:
             nonlocal ticks
             ticks -= is_tick
-            bar.update(is_tick)
+            with suppress(OSError):  # The terminal has hung up, and the archive must still end.
+                bar.update(is_tick)
+            bar.hidden |= signal.SIGHUP in interrupts
             return ticks > 0 and not interrupts
 
         yield goes_on
