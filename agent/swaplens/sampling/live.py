@@ -9,6 +9,7 @@ from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.gpu.nvml import Nvml, Pace
 from swaplens.host.live import LiveHost
+from swaplens.kernel.processes import Inspector
 from swaplens.kube.client import ApiError, KubeClient
 from swaplens.kube.credentials import in_cluster
 from swaplens.kube.pod_watch import PodWatch
@@ -49,8 +50,9 @@ def open_node(settings: NodeSettings, follow: bool) -> Iterator[LiveNode]:
     pods = _pod_source(settings, follow)
     watch = pods if isinstance(pods, PodWatch) else None
     nvml = Nvml(Pace() if follow else _ONLY_POLL) if settings.gpu else None
+    inspector = Inspector(settings.host_root) if follow else None
     with ExitStack() as started:
-        for background in filter(None, (nvml, watch)):
+        for background in filter(None, (nvml, watch, inspector)):
             background.start()
             started.callback(background.stop)
         if watch:
@@ -58,7 +60,13 @@ def open_node(settings: NodeSettings, follow: bool) -> Iterator[LiveNode]:
         if nvml:
             nvml.tried.wait(_FIRST_POLL_SECONDS if follow else _ONLY_POLL.deadline + 1)
         inputs = Inputs(
-            host, pods, settings.node_name, settings.kernel_log, settings.pod_logs, nvml
+            host,
+            pods,
+            settings.node_name,
+            settings.kernel_log,
+            settings.pod_logs,
+            nvml,
+            inspector=inspector,
         )
         yield LiveNode(inputs, host.wait, watch.client if watch else None)
 
