@@ -1,10 +1,10 @@
-"""Reads incidents back from the agent's log, or from the array that `oom --output json` prints."""
+"""Reads incidents from an agent's log, a kernel log, or what `oom --output json` printed."""
 
 import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
@@ -13,21 +13,37 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from swaplens.client.pasted_log import PastedLog
 from swaplens.errors import SwaplensError
 from swaplens.model.oom.incident import FORMAT, Incident
-from swaplens.text import size
+from swaplens.text import counted, size
 
 MAX_SIZE = 32 << 20  # Of a line or an array. An agent's 1,000 incidents take about a quarter.
+MAX_INCIDENTS = 5000  # The last are kept, and of those no more than MAX_SIZE.
 _KIND = "oom_incident"
 _ARRAY = re.compile(r"\s*\[\s*(?:$|[{\]])")  # Unlike the "[pod/name]" of `kubectl logs --prefix`.
-_CRI_PREFIX = re.compile(r"\S+ stdout ([PF]) ")
+# 2027-01-02T03:04:05.678Z stdout F text
+_CRI_LINE = re.compile(r"\S+ (stdout|stderr) ([PF]) ")
+# 2027-01-02 03:04:05,678 INFO swaplens 0.1.0 serves / on :10410
+_AGENT_LINE = re.compile(r":\d\d,\d{3} (?:INFO|WARNING|ERROR) (?:swaplens |[a-z_]+: )")
 _OBJECT = re.compile(r'\{\s*"')
 _MOST_TRIES = 8  # Of opening braces in one line.
+_DOCKER_PIECE = 16 << 10  # In bytes, of which a character takes up to four.
+_KERNEL_CAVEAT = (
+    "a kernel log knows pods only by UID, and its times without a zone are read as local"
+)
 
 
 class Logged(NamedTuple):
     incidents: list[Incident]
-    unreadable: int  # Lines that mention an incident and hold no whole one.
+    caveat: str  # What was left out or assumed, if anything.
+
+
+class _DockerLine(msgspec.Struct):
+    """{"log":"text\\n","stream":"stdout","time":"2027-01-02T03:04:05.678Z"}"""
+
+    log: str
+    stream: str = "stdout"
 
 
 class _Head(msgspec.Struct):
@@ -59,55 +75,123 @@ def open_log(path: Path) -> Iterator[Iterator[str]]:
         raise SwaplensError(f"cannot read {path}: {error.strerror}") from error
 
 
-def read_incidents(lines: Iterable[str], origin: str) -> Logged:
-    """A later version of an incident replaces an earlier one."""
+def read_log(lines: Iterable[str], origin: str, about: Sequence[str | None] = ()) -> Logged:
+    """Incidents that lack any of the names in `about` are passed over, to leave room."""
     lines = iter(lines)
     first = next(filter(str.strip, lines), "")
+    if not first:
+        return Logged([], f"{origin} is empty")
     if "\0" in first:
         raise SwaplensError(f"{origin} is not text: unpack a log, and give a capture --recording")
     lines = chain([first], lines)
-    texts: list[bytes] = []
-    unreadable = 0
-    if _ARRAY.match(first):
-        texts = _array(_joined(lines, origin), origin)
-    for line in _whole_lines(lines, origin):
-        if _KIND in line:
-            found = _find(line)
-            texts += filter(None, [found])
-            unreadable += not found
-    if unreadable and not texts:
-        raise SwaplensError(f"the incidents in {origin} are cut short, or not one JSON line each")
-    incidents = (to_incident(text, origin) for text in texts)
-    return Logged(list({incident.id: incident for incident in incidents}.values()), unreadable)
+    found, kernel = _Found(origin, about), PastedLog()
+    if is_ours := bool(_ARRAY.match(first)):
+        for item in _array(lines, origin):
+            found.add(bytes(item))
+    for line in _whole_lines(lines):
+        if len(line) >= MAX_SIZE:
+            found.skip(f"{origin} has a line of {size(MAX_SIZE)} or more")
+        elif _KIND not in line:
+            is_ours = is_ours or bool(_AGENT_LINE.search(line, 0, 300))
+            for incident in kernel.add(line):
+                found.add(msgspec.json.encode(incident))
+        elif text := _find(line):
+            found.add(text)
+        else:
+            found.skip(f"the incidents in {origin} are cut short, or not one JSON line each")
+    if not found.has_any and (found.problem or not (is_ours or kernel.is_recognised)):
+        kinds = "an agent's log, a kernel log, or what `oom --output json` prints"
+        raise SwaplensError(found.problem or f"{origin} is not {kinds}")
+    caveats = [*found.caveats(), *[_KERNEL_CAVEAT] * kernel.is_recognised]
+    return Logged([to_incident(text, origin) for text in found.texts.values()], "; ".join(caveats))
 
 
-def _array(text: str, origin: str) -> list[bytes]:
+def read_incidents(lines: Iterable[str], origin: str) -> tuple[list[Incident], int]:
+    """Goes once cli/oom.py calls `read_log`."""
+    incidents, caveat = read_log(lines, origin)
+    if caveat:
+        print(f"swaplens: {caveat}", file=sys.stderr)
+    return incidents, 0
+
+
+class _Found:
+    """The last incidents, as JSON. A later version of one replaces an earlier one."""
+
+    def __init__(self, origin: str, about: Sequence[str | None]) -> None:
+        self.texts: dict[str, bytes] = {}
+        self.has_any = False
+        self.problem = ""  # The first reason for skipping a line.
+        self._origin = origin
+        self._words = [w.encode() for name in about for w in re.findall(r"(?a)\w+", name or "")]
+        self._size = self._skipped = self._dropped = 0
+
+    def add(self, text: bytes) -> None:
+        try:
+            incident = to_incident(text, self._origin)
+        except SwaplensError as error:
+            self.skip(str(error))
+            return
+        self.has_any = True
+        if not all(word in text for word in self._words):
+            return
+        self._size += len(text) - len(self.texts.get(incident.id, b""))
+        self.texts[incident.id] = text
+        while len(self.texts) > MAX_INCIDENTS or self._size > MAX_SIZE:
+            self._size -= len(self.texts.pop(next(iter(self.texts))))
+            self._dropped += 1
+
+    def skip(self, problem: str) -> None:
+        self._skipped += 1
+        self.problem = self.problem or problem
+
+    def caveats(self) -> Iterator[str]:
+        if self._skipped:
+            yield f"left out {counted(self._skipped, 'line')} of {self._origin} ({self.problem})"
+        if self._dropped:
+            first = counted(self._dropped, "incident")
+            yield f"left out the first {first} of {self._origin}: name a pod or a namespace"
+
+
+def _array(lines: Iterable[str], origin: str) -> list[msgspec.Raw]:
+    text = io.StringIO()
+    for line in lines:
+        text.write(line)
+        if text.tell() >= MAX_SIZE:
+            raise SwaplensError(f"{origin} has an array of {size(MAX_SIZE)} or more")
     try:
-        return list(map(bytes, msgspec.json.decode(text, type=list[msgspec.Raw])))
+        return msgspec.json.decode(text.getvalue(), type=list[msgspec.Raw])
     except (ValueError, RecursionError) as error:
         raise SwaplensError(f"{origin} is not an array of incidents: {error}") from error
 
 
-def _joined(parts: Iterable[str], origin: str) -> str:
-    text = io.StringIO()
-    for part in parts:
-        text.write(part)
-        if text.tell() >= MAX_SIZE:
-            raise SwaplensError(f"{origin} has a line or an array of {size(MAX_SIZE)} or more")
-    return text.getvalue()
-
-
-def _whole_lines(lines: Iterator[str], origin: str) -> Iterator[str]:
-    def pieces(first: str) -> Iterator[str]:
-        """A runtime's log splits a long line, and marks all but the last piece with P."""
-        for line in chain([first], lines):
-            if prefix := _CRI_PREFIX.match(line):
-                yield line[prefix.end() :].removesuffix("\n")
-                if prefix[1] == "F":
-                    return
-
+def _whole_lines(lines: Iterable[str]) -> Iterator[str]:
+    """Takes off a runtime's wrapping, and joins the pieces into which it splits a long line."""
+    begun: dict[bool, io.StringIO] = {}  # For standard output, and for the other stream.
     for line in lines:
-        yield _joined(pieces(line) if _CRI_PREFIX.match(line) else [line], origin)
+        stream, text, is_last = _unwrapped(line)
+        key = stream == "stdout"
+        if stream is None or (is_last and key not in begun):
+            yield text
+            continue
+        pieces = begun.setdefault(key, io.StringIO())
+        if pieces.tell() < MAX_SIZE:
+            pieces.write(text)
+        if is_last:
+            yield begun.pop(key).getvalue()
+    yield from (pieces.getvalue() for pieces in begun.values())
+
+
+def _unwrapped(line: str) -> tuple[str | None, str, bool]:
+    """The stream, the text, and whether that ends a line."""
+    if prefix := _CRI_LINE.match(line):
+        return prefix[1], line[prefix.end() :].removesuffix("\n"), prefix[2] == "F"
+    if line.startswith('{"log":'):
+        with suppress(ValueError, RecursionError):
+            entry = msgspec.json.decode(line, type=_DockerLine)
+            # A collector such as Fluent Bit takes the newline off a whole line.
+            is_last = entry.log.endswith("\n") or len(entry.log) < _DOCKER_PIECE // 4
+            return entry.stream, entry.log, is_last
+    return None, line, True
 
 
 def _find(line: str) -> bytes | None:
