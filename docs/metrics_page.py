@@ -37,10 +37,33 @@ first of these that holds:
 | `kubelet_no_swap` | It qualifies, but was started without `LimitedSwap` or before swap was on |
 | `unknown` | The pod's spec is not known, or the request earns less than a page |
 
-`headroom_bytes` is the least room under the limits of the container, its pod and all pods, capped
-by the node's available memory; plus page cache that can be dropped; plus the lesser of the
-entitlement left and the node's free swap. It is a best case: pinned memory cannot swap, and the
-kubelet evicts by RAM alone.
+## Demand, need and headroom
+
+- **Droppable** is a cgroup's `active_file + inactive_file + slab_reclaimable`.
+- **Demand** is usage less what is droppable, plus what is only in swap. Pages in zswap count once.
+- **Mapped** is `file_mapped` less `shmem`: weights and libraries. A server crawls without them.
+- **Need** is demand plus mapped, each page once. While it refaults, the true need is higher.
+- **Headroom** is the least of limit - usage + droppable over the container, its pod and all pods,
+  capped by the node's available memory; plus the swap that it can use. That is none where
+  `vm.swappiness` is 0, and less where zram would take the node's last RAM. It is a best case:
+  pinned memory cannot swap, and the kubelet evicts by RAM alone.
+
+`demand_max_bytes` is the highest need since the container started:
+
+- A container whose usage jumps, or whose cache fills its limit, is read in full each second, up to
+  16 at a time and in turns beyond that. What it released between two readings is bounded by
+  `memory.peak`, `memory.swap.peak` and the cache that was pushed out.
+- Where the agent started later than the container, as after its own restart, it is the sum of the
+  two peaks. That includes cache. Before Linux 5.19 there is then no series.
+- It can miss a burst of under a second that sets no new peak and pushes out no cache, and one of
+  under 5% of the demand.
+
+The kernel charges a cached page to whoever read it first, such as an init container or another
+replica. The agent adds such pages to mapped and to need from the `RssFile` of the container's
+largest process, every 10 s in its first 2 min and then every 2 min. That and `mapped_files_bytes`
+take the chart's privileged profile, and cover 64 processes a container; `mapped_files_bytes` covers
+the 16 containers that refault most, above 1 MiB/s. The kernel does not say how much shared memory
+is mapped, so files in /dev/shm that nobody maps lower `memory_mapped_bytes`, but not the need.
 """
 
 

@@ -7,7 +7,7 @@ import yaml
 from tests.support import nvml as codes
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
-from tests.support.fake_node import GIB, FakeNode, write
+from tests.support.fake_node import GIB, FakeCgroup, FakeNode, write
 from tests.support.nvml import StandIn, start_process
 from tests.support.programs import eventually, swaplens
 from tests.support.terminal import line_of, shown
@@ -94,6 +94,14 @@ LOCAL_EVENTS = "cgroup2 /sys/fs/cgroup cgroup2 ro,nsdelegate,memory_localevents 
         (remove("sys/**/memory.pressure"), "PSI", "warn", "cgroup_disable=pressure"),
         (remove("dev/kmsg"), "kernel log", "warn", "profile=privileged"),
         (put("sys/block/sda/queue/rotational", "1\n"), "swap device", "warn", "/dev/sda2"),
+        (put("proc/sys/vm/swappiness", "0\n"), "swappiness", "warn", "vm.swappiness=60"),
+        (put("proc/sys/kernel/osrelease", "6.18.1-talos\n"), "other killers", "warn", "talosctl"),
+        (
+            lambda node: FakeCgroup(node, "/system.slice/systemd-oomd.service"),
+            "other killers",
+            "warn",
+            "journalctl -u systemd-oomd",
+        ),
         (limit_swap(0), "swap granted", "warn", "Some would earn it: set memorySwap.swapBehavior"),
         (limit_swap(0, "new"), "swap limits", "warn", "1 of 2 differ"),
         (limit_swap("max"), "swap limits", "warn", "default/vllm/server (unlimited, not 1 GiB)"),

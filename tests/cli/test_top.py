@@ -5,8 +5,10 @@ import pytest
 from rich.cells import cell_len
 
 from swaplens.api.top import top_of
+from swaplens.views.containers import container_lines
+from swaplens.views.terminal import Page
 from tests.support.agent import Scrape, serving
-from tests.support.fake_node import GIB, MIB
+from tests.support.fake_node import GIB, MIB, PAGE
 from tests.support.nvml import StandIn, start_process
 from tests.support.terminal import HOSTILE, fill, in_terminal, line_of, shown
 
@@ -32,8 +34,8 @@ def test_the_worst_come_first_with_their_reasons(recording):
     ]
     assert rows["thrashing"]["thrash_bytes_per_second"] == pytest.approx(20 * MIB)
     assert rows["thrashing"]["stall_ratio"] == pytest.approx(0.4)
-    # 4 GiB of RAM and 1 GiB of swap were left, and 50 s have gone by.
-    assert rows["leaking"]["seconds_to_kill"] == pytest.approx(5 * 1024 / 16 - 50, abs=1)
+    # 1 GiB of RAM and 544 MiB of swap were left, and 50 s have gone by.
+    assert rows["leaking"]["seconds_to_kill"] == pytest.approx((1024 + 544) / 16 - 50, abs=1)
     assert (rows["crashing"]["running"], rows["crashing"]["oom_kills"]) == (False, 1)
     assert rows["batch"]["memory_limit_bytes"] == "max"
 
@@ -66,7 +68,7 @@ def test_the_table_at_80_columns(recording):
         *("20M/s", "40%", "-", "0"),
     ]
     assert "█▒▒▒▒ 100%" in line_of(table, "healthy")
-    assert "4 min" in line_of(table, "leaking")
+    assert "48 s" in line_of(table, "leaking")
     assert "Guaranteed" in line_of(table, "database")
     assert "2 GiB of 16 GiB    thrash 20 MiB/s" in table
     assert "kubelet 12 MiB in swap" in table
@@ -121,12 +123,75 @@ def test_a_sandboxed_pod_and_a_kill_tied_to_no_container_get_a_row(node, watch):
     assert whole == [("pair", 1, MIB), ("kata", 0, 2 * GIB)]
 
 
-def test_a_start_up_is_not_ranked_as_a_leak(node, watch):
-    server, agent = node.add_pod("new")["server"], watch(node)
-    server.cgroup.set(usage=200 * MIB, anon=200 * MIB)
-    (row,) = top_of(agent.tick().published.snapshot, None).containers
-    assert row.seconds_to_kill == pytest.approx((9 * 1024 - 200) / 199)
-    assert not row.concerns
+def rows_of(agent):
+    return top_of(agent.published.snapshot, None).containers
+
+
+def test_only_a_trend_gives_a_time_to_the_kill(node, watch):
+    agent = watch(node).tick()
+    cgroup, heap = node.add_pod("new")["server"].cgroup, 0
+
+    def after(seconds, rate):
+        nonlocal heap
+        for _ in range(seconds):
+            heap += rate
+            cgroup.set(usage=heap, anon=heap)
+            agent.tick()
+        return rows_of(agent)[0].seconds_to_kill
+
+    assert after(50, 16 * MIB) is None  # It has only just started.
+    assert after(29, 16 * MIB) == pytest.approx(9 * 1024 / 16 - 79, rel=0.01)
+    assert not rows_of(agent)[0].concerns  # Soon, but with most of its room left.
+    assert after(20, 0) is None
+    assert after(40, PAGE) is None
+    assert after(1, GIB) is after(9, 0) is after(10, 0) is None  # One step is no trend.
+
+
+@pytest.mark.parametrize(
+    ("counter", "stall", "concerns"),
+    [
+        ("workingset_refault_file", "stall", ("file_thrashing",)),
+        ("workingset_refault_file", "io_stall", ("file_thrashing",)),
+        ("workingset_refault_file", None, ()),
+        ("pswpin", "io_stall", ("thrashing",)),
+        ("pgmajfault", "io_stall", ()),  # A first read, such as a model load.
+    ],
+)
+def test_thrashing_is_reading_back_with_either_stall(node, watch, counter, stall, concerns):
+    cgroup, agent = node.add_pod("llama")["server"].cgroup, watch(node).tick(30)
+    cgroup.set(**{counter: 300 * MIB // PAGE}, **({stall: (6_000_000, 0)} if stall else {}))
+    top = top_of(agent.tick(10).published.snapshot, None)
+    assert top.containers[0].concerns == concerns
+    _, line = container_lines(top, Page(160))
+    assert ("file 10M/s" in line.plain) == ("file_thrashing" in concerns)
+    assert ("20%" in line.plain) == bool(concerns)
+
+
+@pytest.mark.parametrize(
+    ("percent", "stalled", "is_near"),
+    [(99, 0, False), (91, 600_000, True), (91, None, False), (96, None, True)],
+)
+def test_near_its_limit_takes_a_stall_as_the_alert_does(node, watch, percent, stalled, is_near):
+    cgroup = node.add_pod("web")["server"].cgroup
+    cgroup.set(usage=8 * GIB * percent // 100)
+    if stalled is None:
+        (cgroup.folder / "memory.pressure").unlink()
+    agent = watch(node).tick(30)
+    cgroup.set(stall=stalled and (stalled, 0))
+    assert rows_of(agent.tick(10))[0].concerns == ("near_limit",) * is_near
+
+
+def test_a_pod_that_is_gone_ranks_below_live_trouble(node, watch):
+    node.add_pod("cold")["server"].cgroup.set(swap=GIB)
+    node.add_pod("calm")
+    gone, looping = node.add_pod("gone"), node.add_pod("looping")
+    agent = watch(node)
+    for pod in (gone, looping):
+        pod["server"].kill()
+        pod["server"].end()
+    agent.tick(3)
+    gone.delete()
+    assert [row.pod for row in rows_of(agent.tick(3))] == ["looping", "cold", "gone", "calm"]
 
 
 def test_an_agent_gives_what_the_node_gives(node, tmp_path):

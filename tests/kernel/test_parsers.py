@@ -55,6 +55,14 @@ def test_a_file_cut_short_never_gives_a_wrong_number(length):
 
 
 @pytest.mark.parametrize(
+    "slab", [{"slab": 900}, {"slab_reclaimable": 600, "slab_unreclaimable": 300}]
+)
+def test_without_a_kernel_key_its_parts_add_up(slab):
+    text = keyed({"anon": 1, "kernel_stack": 30, "pagetables": 4, **slab}).encode()
+    assert cgroup_files.parse_stat(text, 4096).kernel == 934
+
+
+@pytest.mark.parametrize(
     ("area", "disk", "kind"),
     [
         ("/dev/sda2 partition", "sda2", "ssd"),

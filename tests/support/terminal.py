@@ -72,8 +72,8 @@ def troubled(node):
     node.units["kubelet.service"].set(swap=12 * MIB)
     node.set_memory(swap_free=14 * GIB)
     for second in range(51):
-        leaked, pages = 4 * GIB + second * 16 * MIB, 20 * MIB // PAGE
-        pods["leaking"].cgroup.set(usage=leaked, anon=leaked)
+        leaked, pages = 7 * GIB + second * 16 * MIB, 20 * MIB // PAGE
+        pods["leaking"].cgroup.set(usage=leaked, anon=leaked, swap=480 * MIB)
         pods["thrashing"].cgroup.set(pswpin=second * pages, stall=(second * 400_000, 0))
         node.set_vmstat(pswpin=pages)
         if second < 40:

@@ -7,7 +7,6 @@ No path, argument or environment of a process leaves this file.
 import mmap
 import os
 import threading
-from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -83,7 +82,6 @@ class Inspector(Background):
         import psutil
 
         psutil.PROCFS_PATH = str(self._root / "proc")
-        mapped: Counter[str] = Counter()
         sizes: dict[str, int] = {}
         for pid in pids:
             try:
@@ -94,11 +92,10 @@ class Inspector(Background):
                 return None
             for mapping in mappings:
                 if (path := mapping.path).startswith("/") and not path.startswith(_NOT_CACHE):
-                    mapped[path] += mapping.size
-                    size = self._file_size(pid, path) or mapping.size
+                    # A file may be mapped twice, or beyond its end.
+                    size = min(mapping.size, self._file_size(pid, path) or mapping.size)
                     sizes[path] = max(sizes.get(path, 0), size)
-        # A file may be mapped in part, by several processes, or beyond its end.
-        return sum(min(mapped[path], size) for path, size in sizes.items()) or None
+        return sum(sizes.values()) or None
 
     def _file_size(self, pid: int, path: str) -> int | None:
         try:
