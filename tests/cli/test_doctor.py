@@ -1,6 +1,7 @@
 import json
 import os
 
+import pynvml
 import pytest
 import yaml
 
@@ -150,6 +151,8 @@ def test_nvml_and_host_pids(node, tmp_path):
     assert "hostPID: true" in complaints(*node.flags, env=nvml.env)["host PIDs"]
     nvml.fail(codes.DRIVER_NOT_LOADED, "nvmlInitWithFlags")
     assert "gpu.access" in complaints(*node.flags, env=nvml.env)["NVML"]
+    nvml.fail(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH, "nvmlInitWithFlags")
+    assert "Delete the agent's pod" in complaints(*node.flags, env=nvml.env)["NVML"]
 
 
 def test_rights_are_asked_of_a_real_api_server(node, tmp_path):

@@ -28,7 +28,13 @@ def examine(host: Host, published: Published, access: Access | None = None) -> F
         swap_limits=list(_swap_limits(members, memory, host.page_size)),
         services=list(_services(members, memory, node_files)),
         killers=list(_killers(members, node_files)),
-        gpu=GpuFacts(gpu.is_read, gpu.is_present, gpu.problem, gpu.sees_host_pids),
+        gpu=GpuFacts(
+            is_read=gpu.is_read,
+            is_present=gpu.is_present,
+            problem=gpu.problem,
+            sees_host_pids=gpu.sees_host_pids,
+            has_version_mismatch=gpu.has_version_mismatch,
+        ),
         access=access,
     )
 

@@ -58,6 +58,7 @@ class GpuFacts(NamedTuple):
     is_present: bool = False
     problem: str = ""
     sees_host_pids: bool | None = None
+    has_version_mismatch: bool = False
 
 
 class Facts(Struct, frozen=True):

@@ -149,6 +149,12 @@ def _nvml(facts: Facts) -> Outcome:
         return Outcome("skip", "switched off")
     if not facts.gpu.is_present:
         return Outcome("skip", "this node has no NVIDIA GPU")
+    if facts.gpu.has_version_mismatch:
+        fix = (
+            "The driver was upgraded, and this pod keeps the old library. Delete the agent's pod:"
+            " restarting its container is not enough. If nvidia-smi fails too, reboot the node."
+        )
+        return Outcome("warn", facts.gpu.problem, fix)
     if facts.gpu.problem:
         fix = (
             "If nvidia-smi works on the node, set the chart's gpu.access to toolkit, operator or"
