@@ -210,3 +210,30 @@ def test_garbage_leads_to_a_new_list(tmp_path):
         _,
     ):
         eventually(lambda: names(watch) == ["web"])
+
+
+def test_a_line_that_is_too_long_leads_to_a_new_list(tmp_path, monkeypatch):
+    monkeypatch.setattr("swaplens.kube.client.MAX_OBJECT_SIZE", 100)
+    huge = (200, {}, [{"type": "ADDED", "object": {"metadata": {"name": "x" * 100}}}])
+    with scripted(tmp_path, listing("5"), huge, listing("6", "web")) as (watch, _):
+        eventually(lambda: names(watch) == ["web"])
+
+
+def test_watches_that_end_at_once_are_spaced_ever_wider(tmp_path, monkeypatch):
+    monkeypatch.setattr(pod_watch, "_SHORTEST_WATCH", 600)
+    bookmark = (200, {}, [{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "8"}}}])
+    with scripted(tmp_path, listing("5"), *[bookmark] * 3) as (_, queries):
+        eventually(lambda: len(queries) == 5)
+        assert queries[4]["at"] - queries[1]["at"] >= (0.05 + 0.1 + 0.2) / 2
+
+
+def test_a_pod_that_is_evicted_and_deleted_at_once_is_still_told(api):
+    create(api, "brief", "d")
+    with watching(KubeClient(api.kubeconfig()), "d") as watch:
+        eventually(lambda: names(watch) == ["brief"])
+        status = {"reason": "Evicted", "message": "The node was low on resource: memory. secret"}
+        api.call("PATCH", f"{PODS}/brief/status", {"status": status})
+        api.call("DELETE", f"{PODS}/brief")
+        eventually(lambda: names(watch) == [])
+        (pod,) = watch.evicted_and_deleted()
+        assert pod.status.message == "The node was low on resource: memory."

@@ -5,7 +5,9 @@ import pytest
 from swaplens.errors import SwaplensError
 from swaplens.kube.pod_schema import to_pod
 from swaplens.kube.pods_file import PodsFile
+from tests.support.agent import Scrape
 from tests.support.fake_node import GIB
+from tests.support.programs import swaplens
 
 
 def pods_of(path, node_name=None):
@@ -78,3 +80,20 @@ def test_a_file_that_turns_bad_keeps_the_last_good_pods(node):
     assert (len(source.pods()), not source.contact().problem) == (1, False)
     node.add_pod("db")
     assert (len(source.pods()), not source.contact().problem) == (2, True)
+
+
+@pytest.mark.parametrize("lists_own_pods", [True, False])
+def test_another_nodes_kills_do_not_count_here(node, lists_own_pods):
+    node.add_pod("web")
+    ended = {"containerID": "containerd://" + "a" * 64, "reason": "OOMKilled", "exitCode": 137}
+    far = {
+        "metadata": {"name": "far", "uid": "far"},
+        "spec": {"nodeName": "other", "containers": [{"name": "app"}]},
+        "status": {"containerStatuses": [{"name": "app", "state": {"terminated": ended}}]},
+    }
+    own = json.loads(node.pods_file.read_text())["items"] * lists_own_pods
+    node.pods_file.write_text(json.dumps({"items": [*own, far]}))
+    flags = ["--host-root", node.root, "--pods-file", node.pods_file, "--no-gpu"]
+    scrape = Scrape(swaplens("metrics", *flags).stdout)
+    assert scrape.by("pod", "container_oom_kills_total") == {"web": 0}
+    assert bool(scrape.series("container_memory_request_bytes")) is lists_own_pods
