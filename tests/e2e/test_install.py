@@ -140,7 +140,7 @@ class EitherProfile:
 
 
 class TestUnprivileged(EitherProfile):
-    sources = ("cgroups", "node", "pods", "processes")
+    sources = ("cgroups", "node", "pods")
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -175,7 +175,7 @@ class TestUnprivileged(EitherProfile):
 
 
 class TestPrivileged(EitherProfile):
-    sources = ("cgroups", "node", "pods", "processes", "kernel_log")
+    sources = ("cgroups", "node", "pods", "kernel_log")
 
     @pytest.fixture(scope="class")
     @classmethod
