@@ -7,7 +7,7 @@ from prometheus_client import Metric, generate_latest
 from docs.metrics_page import ALL_METRICS, reference
 from swaplens.api.metrics import METRICS
 from tests.support.agent import Scrape
-from tests.support.fake_node import GIB, MIB, FakeCgroup
+from tests.support.fake_node import GIB, MIB, FakeCgroup, write
 from tests.support.programs import REPOSITORY, require
 
 HOSTILE = 'a"b\\c\nd %s %(x)d {e} é inf'
@@ -18,6 +18,9 @@ def busy(node, watch):
     pod = node.add_pod("web", a={"request": GIB, "limit": 2 * GIB, "gpus": 1}, b={})
     pod.metadata = {"ownerReferences": [{"kind": "Job", "name": HOSTILE, "controller": True}]}
     node.write_pods()
+    pod["a"].cgroup.set(zswap=MIB)
+    write(node.root / "proc/swaps", "/dev/sda2 partition 8 4 -2\n/dev/zram0 partition 8 4 5\n")
+    write(node.root / "sys/block/zram0/mm_stat", "4096 900 4096 0 4096 0 0 0 0\n")
     unit = FakeCgroup(node, f"/system.slice/{HOSTILE}")
     agent = watch(node).tick(3)
     pod["a"].kill(group=False)
@@ -41,6 +44,8 @@ def test_every_metric_of_the_table_can_appear(busy):
         "swaplens_gpu_",
         "swaplens_container_gpu_memory",
         "swaplens_sink_",
+        "swaplens_container_mapped_files",
+        "swaplens_pod_last_eviction",
     )
     expected = {metric.name for metric in ALL_METRICS if not metric.name.startswith(needs_more)}
     assert expected <= {sample.name for sample in busy.scrape.samples}
@@ -69,9 +74,12 @@ def test_reused_text_follows_every_change(node, watch):
 
 def test_a_container_has_at_most_32_series(node, watch):
     sizes = {"request": GIB, "limit": 2 * GIB}
-    for number in range(20):
+    node.lists_pods = False
+    for number in range(110):
         node.add_pod(f"pod-{number}", a=sizes, b=sizes)["a"].kill(group=False)
-    assert len(watch(node).tick(10).scrape.samples) <= 32 * 40
+    node.lists_pods = True
+    node.write_pods()
+    assert len(watch(node).tick(10).scrape.samples) <= 32 * 220  # With the pods' and the node's.
 
 
 def test_the_reference_is_up_to_date():

@@ -38,9 +38,8 @@ _SWAP_LINE = re.compile(
 )
 # 254 16 vdb 10 0 80 5 20 0 160 9 0 1500 14
 _DISK_LINE = re.compile(
-    r"^ *\d+ +\d+ (?P<disk>\S+) +(?P<reads>\d{1,20}) +\d+ +(?P<sectors_read>\d{1,20}) +\d+"
-    r" +(?P<writes>\d{1,20}) +\d+ +(?P<sectors_written>\d{1,20}) +\d+ +\d+ +(?P<busy_ms>\d{1,20}) ",
-    re.MULTILINE,
+    r" *\d+ +\d+ (?P<disk>\S+) +(?P<reads>\d{1,20}) +\d+ +(?P<sectors_read>\d{1,20}) +\d+"
+    r" +(?P<writes>\d{1,20}) +\d+ +(?P<sectors_written>\d{1,20}) +\d+ +\d+ +(?P<busy_ms>\d{1,20}) "
 )
 # A zram device's mm_stat: bytes stored, compressed, and taken of RAM; then five or six more.
 # 104857600 26214400 27262976 0 27262976 12 0 0 0
@@ -165,7 +164,7 @@ class NodeFiles:
         areas = {area.path: area for area in self.parse("proc/swaps", parse_swaps) or ()}
         self._disks = {p: self._disks.get(p) or self._disk(area) for p, area in areas.items()}
         diskstats = self.line("proc/diskstats") if areas else ""
-        traffic = {row["disk"]: row for row in _DISK_LINE.finditer(diskstats)}
+        traffic = {row["disk"]: row for row in map(_DISK_LINE.match, diskstats.splitlines()) if row}
         devices = []
         for path, area in areas.items():
             disk, kind = self._disks[path]
