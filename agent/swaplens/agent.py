@@ -20,6 +20,7 @@ from swaplens.sampling.live import NodeSettings, open_node
 from swaplens.sampling.replay import Replay, from_first_kill, in_real_time
 from swaplens.sampling.sampler import TICK_SECONDS, Sampler
 from swaplens.store.database import IncidentStore
+from swaplens.store.output import LineWriter
 from swaplens.store.sinks import Sinks
 
 _FLUSH_SECONDS = 0.7
@@ -30,26 +31,26 @@ def serve_node(
     listen: Address,
     *,
     certificate: Certificate | None,
+    api_is_open: bool,
     state_dir: Path | None,
     events: bool,
 ) -> None:
     endpoints = Endpoints(node.node_name)
-    server = Server(listen, endpoints, certificate)
+    server = Server(listen, endpoints, certificate, api_is_open=api_is_open)
     server.start()
 
     def work() -> None:
         live, vitals = cleanup.enter_context(open_node(node, follow=True)), Vitals()
         store = IncidentStore(vitals.sink("store"), state_dir) if state_dir else None
-        saved = store.load() if store else None
         writer = EventWriter(vitals.sink("events"), live.client) if events and live.client else None
-        sinks = Sinks(store, writer)
+        sinks = Sinks(LineWriter(vitals.sink("stdout")), store, writer)
         cleanup.callback(sinks.flush, _FLUSH_SECONDS)
         address = Address(listen.host, server.server_address[1])
         log.info("swaplens %s serves %s on %s", __version__, node.host_root, address)
         if refusal := lock_in_memory():
             log.info("cannot lock its code in RAM (%s), so a full node may slow it down", refusal)
         gc.freeze()  # The garbage collector need not walk the imported modules ever again.
-        for published in live.run(Sampler(live.inputs, saved, sinks.send, vitals)):
+        for published in live.run(Sampler(live.inputs, sinks, vitals)):
             endpoints.published = published
 
     with ExitStack() as cleanup:
@@ -61,7 +62,7 @@ def serve_capture(
 ) -> None:
     """Play the capture in a loop."""
     endpoints = Endpoints(Replay(path).manifest.node_name, is_capture=True)
-    server = Server(listen, endpoints)
+    server = Server(listen, endpoints, api_is_open=True)
     server.start()
     host = "127.0.0.1" if listen.host in ("", "0.0.0.0", "::") else listen.host
 

@@ -58,7 +58,7 @@ def test_a_whole_report():
     assert (report.path, report.domain, report.time) == (VICTIM.path, POD.path, BOOTED + 5)
     assert (report.as_group, report.counted, report.processes) == (True, 3, 2)
     assert (report.domain_limit, report.domain_swap, report.victim_swap) == (64 << 20, 8192, 8192)
-    assert (report.stat.shmem, report.victim.anon_bytes) == (5, 23180 * 1024)
+    assert (report.stat.shmem, report.victim.anon) == (5, 23180 * 1024)
 
 
 def test_rate_limited_decisions_after_a_group_kill():

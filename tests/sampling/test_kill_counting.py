@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from swaplens.model.oom.explain import explain
 from tests.support.agent import store_in
 from tests.support.fake_node import GIB, FakeCgroup, FakeNode, write
 
@@ -299,3 +300,72 @@ def test_records_that_a_process_wrote_are_ignored(node, watch):
     log = node.root / "dev/kmsg"
     log.write_text("".join(f"1{line}" for line in log.read_text().splitlines(True)))
     assert agent.tick(2).incidents == []
+
+
+@with_and_without_log
+@pytest.mark.parametrize("group", [True, False])
+def test_every_agent_gives_a_kill_the_same_id(node, watch, log, group):
+    victims = [node.add_pod(name)["server"] for name in ("web", "db")]
+    watching = watch(node).tick(3)
+    for number, victim in enumerate(victims * 3):
+        victim.kill(group=group, log=log, processes=1 + number)
+        if group:
+            victim.end()
+            victim.start()
+        watching.tick(3)
+
+    def ids(agent):
+        oldest_first = sorted(agent.incidents, key=lambda each: each["time"] or "")
+        return {pod: [i["id"] for i in oldest_first if i["pod"] == pod] for pod in ("web", "db")}
+
+    assert len({each["id"] for each in watching.incidents}) == 6
+    assert ids(watch(node, kernel_log=False)) == ids(watch(node)) == ids(watching)
+
+
+def test_more_old_statuses_than_containers_are_remembered(node, watch, monkeypatch):
+    monkeypatch.setattr("swaplens.model.oom.ledger._MAX_REMEMBERED_CONTAINERS", 4)
+    monkeypatch.setattr("swaplens.model.oom.ledger.MAX_OPEN_KILLS", 2)
+    monkeypatch.setattr("swaplens.model.oom.ledger._ALWAYS_OPEN", 1)
+    for number in range(9):
+        node.add_pod(f"job-{number}")["server"].end(at=node.booted - 100 - number)
+    assert sum(kills(watch(node).tick(35)).values()) == 9
+
+
+def step_clock(node, seconds):
+    now = node.clock() + seconds
+    node.clock, node.booted = lambda: now, node.booted + seconds
+    write(node.root / "proc/stat", f"btime {node.booted}\n")
+
+
+def test_a_clock_step_does_not_move_a_status_before_the_boot(node, watch):
+    victim = node.add_pod("web")["server"]
+    victim.kill(log=None)
+    victim.end()
+    victim.start()
+    step_clock(node, 7200)
+    assert kills(watch(node).tick(12)) == {"web/server": 1}
+
+
+def test_a_clock_step_does_not_part_a_kill_from_its_log_record(node, watch, tmp_path):
+    victim = node.add_pod("web")["server"]
+    agent = watch(node, store=store_in(tmp_path), kernel_log=False).tick(3)
+    victim.kill(group=False)
+    agent.tick(3)
+    step_clock(node, 7200)
+    assert kills(watch(node, store=store_in(tmp_path)).tick(12)) == {"web/server": 1}
+
+
+def test_a_kill_that_cannot_be_explained_is_counted_and_holds_up_no_other(node, watch, monkeypatch):
+    def explain_or_fail(kill, *others):
+        if kill.report.victim.name == "odd":
+            raise RuntimeError("a bug")
+        return explain(kill, *others)
+
+    monkeypatch.setattr("swaplens.sampling.kill_explainer.explain", explain_or_fail)
+    victim, agent = node.add_pod("web")["server"], watch(node).tick(3)
+    for name in ("odd", "plain"):
+        victim.kill(group=False, name=name)
+    scrape = agent.tick(6).scrape
+    assert scrape.value("pod_oom_kills_total") == 2
+    assert scrape.value("source_errors_total", source="cgroups") >= 1
+    assert [each["boundary"] for each in agent.incidents] == ["container", "unknown"]

@@ -1,17 +1,30 @@
-"""Random orders of kills, removals, lost log records and restarts."""
+"""Random orders of kills, removals, lost log records, restarts, and faults of store and clock."""
 
+import sqlite3
 import tempfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from swaplens.store.database import FILE_NAME
 from tests.support.agent import Stepper, store_in
-from tests.support.fake_node import GIB, FakeNode
+from tests.support.fake_node import GIB, FakeNode, write
 
 SIZES = {"request": GIB, "limit": 2 * GIB}
+BREAKABLE = st.sampled_from(
+    [
+        "sampling.kill_explainer.explain",
+        "sampling.kill_tracker.name_new_kills",
+        "model.oom.stored.encode_state",
+        "model.oom.tally.Tally.add",
+        "model.oom.reconciler.Reconciler._add_unbooked",
+    ]
+)
 LOGS = st.sampled_from(["whole", "whole", "limited", None])
 
 
@@ -30,6 +43,8 @@ class Kills(RuleBasedStateMachine):
         self.unseen = []  # Of each kill since the last look: whether a group, and its log form.
         self.doubtful = 0
         self.agent = None
+        self.file = self.node.root / "state" / FILE_NAME
+        self.bad_rows = 0
         self.add_pod(1)
         self.restart()
 
@@ -86,8 +101,52 @@ class Kills(RuleBasedStateMachine):
     def restart(self, has_log=True):
         if self.agent:
             self.agent.close()
-        self.has_log, store = has_log, store_in(self.node.root / "state")
-        self.agent = Stepper(self.node, store=store, kernel_log=has_log)
+        self.start(has_log)
+        self.look()
+
+    def start(self, has_log):
+        self.has_log, self.store = has_log, store_in(self.file.parent)
+        self.agent = Stepper(self.node, store=self.store, kernel_log=has_log)
+
+    @rule()
+    def restart_while_the_store_is_locked(self):
+        self.look()
+        self.agent.close()
+        with closing(sqlite3.connect(self.file)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            with patch("swaplens.store.database.LOCK_SECONDS", 0):
+                self.start(self.has_log)
+        assert self.store.write()
+        self.look()
+
+    @rule(content=st.sampled_from([None, b"", b"junk" * 2000]))
+    def lose_the_store(self, content):
+        self.file.unlink()
+        if content is not None:
+            self.file.write_bytes(content)
+        assert self.store.write()  # As the agent does within a minute, and when it ends.
+
+    @rule()
+    def restart_with_a_bad_row(self):
+        with closing(sqlite3.connect(self.file)) as database, database:
+            self.bad_rows += database.execute(
+                "UPDATE incidents SET json = '{' WHERE rowid = (SELECT max(rowid) FROM incidents)"
+            ).rowcount
+        self.restart(self.has_log)
+
+    @rule(has_log=st.booleans())
+    def restart_after_the_clock_steps(self, has_log):
+        self.look()
+        now = self.node.clock() + 7200
+        self.node.clock, self.node.booted = lambda: now, self.node.booted + 7200
+        write(self.node.root / "proc/stat", f"btime {self.node.booted}\n")
+        self.restart(has_log)
+
+    @rule(part=BREAKABLE)
+    def look_with_an_error_half_way(self, part):
+        with patch(f"swaplens.{part}", side_effect=RuntimeError("a bug")):
+            self.agent.step(1, is_tick=True)
+            self.agent.step(0.2)
         self.look()
 
     @rule()
@@ -105,7 +164,7 @@ class Kills(RuleBasedStateMachine):
         kills = self.agent.published.snapshot.kills
         total = sum(kills.node.values())
         assert self.truth.total() - self.doubtful <= total <= self.truth.total()
-        assert total == len(self.agent.published.incidents)
+        assert total - self.bad_rows <= len(self.agent.published.incidents) <= total
         for (_, name), count in kills.pods.items():
             assert count >= self.counts[name], "a counter fell"
             self.counts[name] = count

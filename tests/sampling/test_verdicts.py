@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.fake_node import GIB, MIB, FakeNode
+from tests.support.fake_node import GIB, MIB, FakeCgroup, FakeNode, write
+from tests.support.oom_log import oom_records
+from tests.support.terminal import shown
 
 with_and_without_log = pytest.mark.parametrize("log", ["whole", None])
 
@@ -10,7 +12,8 @@ with_and_without_log = pytest.mark.parametrize("log", ["whole", None])
 def verdict(agent, victim, **details):
     """Kill the container once the agent has sampled it, and remove it before the next look."""
     agent.tick(3)
-    victim.kill(**details)
+    # Clearly after the last sample. At the very same time, rounding would decide which came first.
+    victim.kill(at=agent.now.wall + 0.1, **details)
     victim.end()
     (incident,) = agent.tick(step=0.3).incidents
     return incident["boundary"], incident["swap"]
@@ -131,9 +134,104 @@ def test_an_incident_holds_the_last_minutes(node, watch):
     history = incident["history"]
     assert 119 <= len(history["seconds"]) <= 121
     assert -121 < history["seconds"][0] < -118
-    assert history["usage_bytes"][-6:-2] == [197 * MIB, 198 * MIB, 199 * MIB, 200 * MIB]
+    assert history["usage_bytes"][-6:] == [198 * MIB, 199 * MIB] + [200 * MIB] * 4
+    assert history["seconds"][-2:] == [-1.1, -0.1]
     assert history["swap_bytes"][-1] == 200 * 4096
     assert len(history["swap_in_bytes_total"]) == len(history["stall_seconds_total"]) >= 12
     assert (incident["workload"], incident["processes"], incident["node"]) == ("web", 3, node.name)
     assert (incident["request_bytes"], incident["limit_bytes"]) == (4 * GIB, 8 * GIB)
     assert incident["memory"]["anon_bytes"] == 8 * GIB
+
+
+def explained(node, name):
+    return " ".join(shown("oom", name, *node.flags, "--no-gpu").split())
+
+
+def test_shared_memory_that_swapped_is_not_called_unswappable(node, watch):
+    victim, agent = node.add_pod("postgres")["server"], watch(node)
+    assert verdict(agent, victim, swap=GIB, anon=3 * GIB, shmem=5 * GIB)[1] == "exhausted"
+    advice = agent.incidents[0]["advice"]
+    assert "(5 GiB) was shared" in advice
+    assert "raise the request" in advice
+    assert "not" not in advice
+    assert "deleted" not in advice
+
+
+def test_files_in_a_memory_backed_volume_go_only_with_the_pod(node, watch, monkeypatch):
+    pod = node.add_pod("web")
+    manifest = pod.manifest
+
+    def with_volume():
+        listed = manifest()
+        listed["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {"medium": "Memory"}}]
+        return listed
+
+    monkeypatch.setattr(pod, "manifest", with_volume)
+    node.write_pods()
+    agent = watch(node)
+    verdict(agent, pod["server"], anon=GIB, shmem=7 * GIB)
+    assert "volume (scratch)" in agent.incidents[0]["advice"]
+    assert "the pod must be deleted" in agent.incidents[0]["advice"]
+
+
+def test_swappiness_of_0_is_named_as_the_cause(node):
+    write(node.root / "proc/sys/vm/swappiness", "0\n")
+    node.add_pod("web")["server"].kill(swap=0)
+    text = explained(node, "web")
+    assert "unused: swap was left, but vm.swappiness is 0" in text
+    assert "or raise vm.swappiness above 0" in text
+    assert "could not go there" not in text
+
+
+@pytest.mark.parametrize(
+    ("constraint", "nodes"),
+    [("CPUSET,nodemask=(null)", "0,2-3"), ("MEMORY_POLICY,nodemask=2", "2")],
+)
+def test_one_numa_node_that_ran_out_is_not_the_whole_node(node, constraint, nodes):
+    victim = node.add_pod("web")["server"]
+    records = oom_records(victim.cgroup, None, [7], False, False, free_swap=GIB)
+    node.log(*(each.replace("NONE,nodemask=(null)", constraint) for each in records))
+    text = explained(node, "web")
+    assert f"node: NUMA node {nodes}, to which" in text
+    assert f"beyond NUMA node {nodes} " in text
+    assert "the node ran out" not in text
+    assert "reservations" not in text
+
+
+@pytest.mark.parametrize(
+    ("limited", "unit"),
+    [("/vendor.slice/vendor-logs.slice", "vendor.slice"), ("/system.slice", "collect.scope")],
+)
+def test_a_limit_on_a_slice_is_named(node, limited, unit):
+    FakeCgroup(node, "/vendor.slice")
+    domain = FakeCgroup(node, limited, limit=30 * MIB)
+    node.kill(FakeCgroup(node, f"{limited}/collect.scope"), domain, group=False)
+    text = explained(node, unit)
+    assert f"limit of 30 MiB on {limited}" in text
+    assert f"Raise the MemoryMax of {limited.rpartition('/')[2]} above 30 MiB" in text
+
+
+def test_the_older_wording_of_a_kill(node, watch):
+    pod = node.add_pod("web")
+    node.log(
+        "python invoked oom-killer: gfp_mask=0xd0, order=0, oom_score_adj=994",
+        f"Task in {pod['server'].cgroup.path} killed as a result of limit of {pod.cgroup.path}",
+        "memory: usage 8388608kB, limit 8388608kB, failcnt 30",
+        "Memory cgroup out of memory: Kill process 4015 (python) score 1923 or sacrifice child",
+        "Killed process 4015 (python) total-vm:32812kB, anon-rss:23588kB, file-rss:1684kB",
+        "Out of memory: Kill process 77 (java) score 900 or sacrifice child",
+        "Killed process 78 (child), UID 0, total-vm:8kB, anon-rss:4kB, file-rss:0kB, shmem-rss:0kB",
+    )
+    outline = [(i["container"], i["boundary"], i["victim"]["name"]) for i in watch(node).incidents]
+    assert outline == [("server", "container", "python"), (None, "node", "child")]
+
+
+@pytest.mark.parametrize("tail", ["unevi", "unevictable", "unevictable ", "unevictable 12"])
+def test_a_logged_stat_that_linux_6_1_cut_short(node, watch, tail):
+    pod = node.add_pod("web")
+    stat = f"anon {GIB}\nfile {7 * GIB}\nshmem {7 * GIB}\n" + "pgscan_direct 23456789\n" * 40 + tail
+    records = oom_records(pod["server"].cgroup, pod.cgroup, [7], False, False)
+    start = records.index(f"anon {8 * GIB}")
+    node.log(*records[:start], stat, *records[start + 3 :])
+    memory = watch(node).incidents[0]["memory"]
+    assert (memory["shmem_bytes"], memory["unevictable_bytes"]) == (7 * GIB, None)

@@ -1,14 +1,19 @@
+import json
 import random
 import resource
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from swaplens.model.journal import Entry, Kept
+from swaplens.model.oom.stored import decode_incident, decode_state, encode_state, entry_of
 from swaplens.sampling.kill_tracker import MAX_INCIDENTS
 from swaplens.store.database import FILE_NAME
 from tests.support.agent import serving, store_in
+from tests.support.fake_node import write
 from tests.support.programs import REPOSITORY, eventually
 
 
@@ -41,20 +46,142 @@ def test_the_store_is_bounded_and_the_count_is_not(node, watch, tmp_path):
     assert watch(node, store=store_in(tmp_path)).scrape.value("pod_oom_kills_total") == 1200
 
 
-@pytest.mark.parametrize("damage", ["bytes", "cut", "record"])
+def sql(folder, statement):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def total(agent):
+    return agent.scrape.total("node_oom_kills_total")
+
+
+def kill_workers(victim, agent, count, **how):
+    for _ in range(count):
+        victim.kill(group=False, **how)
+        agent.tick(3)
+
+
+@pytest.fixture
+def eight_kills(node, watch, tmp_path):
+    """Five that only the store knows, from before a reboot, and three since."""
+    victim = node.add_pod("web")["server"]
+    kill_workers(victim, watch(node, store=store_in(tmp_path)), 5)
+    node.reboot()
+    agent = watch(node, store=store_in(tmp_path))
+    kill_workers(victim, agent, 3, log=None)
+    return victim, agent
+
+
+@pytest.mark.parametrize("damage", ["bytes", "cut"])
 def test_a_damaged_store_is_set_aside(node, watch, tmp_path, damage):
     node.add_pod("web")["server"].kill()
     watch(node, store=store_in(tmp_path))
     file = tmp_path / FILE_NAME
-    if damage == "record":
-        with closing(sqlite3.connect(file)) as database, database:
-            database.execute("UPDATE state SET json = '{'")
-    else:
-        file.write_bytes(b"not a database" * 99 if damage == "bytes" else file.read_bytes()[:5000])
+    file.write_bytes(b"not a database" * 99 if damage == "bytes" else file.read_bytes()[:5000])
     content, store = file.read_bytes(), store_in(tmp_path)
     assert len(watch(node, store=store).incidents) == len(rows(tmp_path)) == 1
     assert [aside.read_bytes() for aside in tmp_path.glob("*.damaged-*")] == [content]
     assert (store.health.status.up, store.health.status.errors) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("table", "left"), [("incidents", 7), ("states", 8)], ids=["incident", "state"]
+)
+def test_one_bad_row_costs_only_that_row(node, watch, tmp_path, eight_kills, table, left):
+    _, earlier = eight_kills
+    sql(
+        tmp_path,
+        f"UPDATE {table} SET json = x'7bff' WHERE rowid = (SELECT min(rowid) FROM {table})",
+    )
+    store = store_in(tmp_path)
+    agent = watch(node, store=store).tick(3)
+    assert total(agent) == agent.scrape.value("container_oom_kills_total") == 8
+    assert (agent.incidents, agent.news) == (earlier.incidents[-left:], [])
+    assert sql(tmp_path, "SELECT json FROM damaged") == [(b"{\xff",)]
+    assert (store.health.status.up, store.health.status.errors) == (True, 1)
+
+
+def test_a_store_that_is_locked_at_start_is_taken_up_later(
+    node, watch, tmp_path, eight_kills, monkeypatch
+):
+    monkeypatch.setattr("swaplens.store.database.LOCK_SECONDS", 0)
+    victim, _ = eight_kills
+    store = store_in(tmp_path)
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        agent = watch(node, store=store)
+        kill_workers(victim, agent, 1, name="meanwhile")
+        assert (total(agent), store.health.is_up) == (4, False)
+    assert store.write()
+    assert total(agent.tick(3)) == len(rows(tmp_path)) == 9
+    assert agent.incidents[-1]["victim"]["name"] == "meanwhile"
+    assert agent.incidents[-1]["history"]
+    assert total(watch(node, store=store_in(tmp_path))) == 9
+
+
+@pytest.mark.parametrize("how", ["removed", "damaged"])
+def test_a_store_lost_under_the_agent_is_written_anew(node, watch, tmp_path, eight_kills, how):
+    victim, agent = eight_kills
+    (tmp_path / FILE_NAME).unlink()
+    if how == "damaged":
+        (tmp_path / FILE_NAME).write_bytes(b"junk" * 2000)
+    kill_workers(victim, agent, 1)
+    restarted = watch(node, store=store_in(tmp_path)).tick(3)
+    assert (total(restarted), restarted.incidents, restarted.news) == (9, agent.incidents, [])
+
+
+def test_a_removed_store_comes_back_without_a_kill(node, tmp_path):
+    node.add_pod("web")["server"].kill()
+    with serving(tmp_path, *node.flags, "--state-dir", tmp_path) as agent:
+        stored = eventually(lambda: rows(tmp_path))
+        (tmp_path / FILE_NAME).unlink()
+        agent.process.terminate()
+        assert agent.process.wait(30) == 0
+    assert rows(tmp_path) == stored
+
+
+def test_two_first_starts_share_one_store(tmp_path):
+    for folder in (tmp_path / str(number) for number in range(10)):
+        stores = [store_in(folder) for _ in range(4)]
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda store: store.open(), stores))
+        assert all(store.health.is_up for store in stores)
+        assert [path.name for path in folder.iterdir()] == [FILE_NAME]
+
+
+@pytest.mark.parametrize("log", ["whole", None])
+def test_two_agents_on_one_store_make_one_incident_a_kill(node, watch, tmp_path, log):
+    victim = node.add_pod("web")["server"]
+    agents = [watch(node, store=store_in(tmp_path), kernel_log=on) for on in (True, False)]
+    for _ in range(3):
+        victim.kill(group=False, log=log)
+        for agent in agents:
+            agent.tick(3)
+        agents.reverse()
+    assert [[each["id"] for each in agent.incidents] for agent in agents] == [rows(tmp_path)] * 2
+    assert total(watch(node, store=store_in(tmp_path))) == len(rows(tmp_path)) == 3
+
+
+def test_a_crash_loop_displaces_only_its_own_incidents(node, watch, tmp_path, monkeypatch):
+    monkeypatch.setattr("swaplens.sampling.kill_tracker.MAX_INCIDENTS", 20)
+    quiet, noisy = node.add_pod("quiet")["server"], node.add_pod("noisy")["server"]
+    agent = watch(node, store=store_in(tmp_path))
+    kill_workers(quiet, agent, 2)
+    kill_workers(noisy, agent, 30)
+    pods = [each["pod"] for each in watch(node, store=store_in(tmp_path)).incidents]
+    assert pods == ["quiet"] * 2 + ["noisy"] * 18
+
+
+def test_a_second_collector_keeps_incidents_that_grow_and_end(node, watch, tmp_path):
+    store, victim = store_in(tmp_path), node.add_pod("web")["server"]
+    agent = watch(node, store=store)
+    for end in (None, 160.0):
+        episode = Entry("episode-1", "swap_thrash", "default/web", 100.0, end, b"[%d]" % (end or 0))
+        store.save("episodes", Kept((episode,), b"{}"))
+        kill_workers(victim, agent, 1)
+        assert sql(tmp_path, "SELECT end FROM incidents WHERE cause = 'swap_thrash'") == [(end,)]
+    assert len(watch(node, store=store_in(tmp_path)).incidents) == 2
+    assert len(rows(tmp_path)) == 3
 
 
 def test_a_store_of_a_newer_release_is_left_alone(node, watch, tmp_path):
@@ -91,12 +218,40 @@ def test_what_a_full_disk_refused_is_written_later(node, watch, tmp_path):
     assert rows(tmp_path) == [agent.incidents[0]["id"]]
 
 
-def test_a_store_of_format_1_opens_whole(node, watch, tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_each_format_opens_whole(node, watch, tmp_path, version):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
+        database.executescript((REPOSITORY / f"fixtures/store-format-{version}.sql").read_text())
+    stored = [json.loads(text) for (text,) in sql(tmp_path, "SELECT json FROM incidents")]
+    for _ in range(2):
+        store = store_in(tmp_path)
+        agent = watch(node, store=store)
+        assert agent.incidents == stored
+        assert agent.scrape.by("boundary", "node_oom_kills_total")["container"] == 9
+        assert total(agent) == len(stored) == 11
+        assert store.health.status.errors == 0
+    assert sql(tmp_path, "PRAGMA user_version") == [(2,)]
+
+
+def test_an_upgrade_within_one_boot_counts_no_kill_again(node, watch, tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
         database.executescript((REPOSITORY / "fixtures/store-format-1.sql").read_text())
-    stored, store = rows(tmp_path), store_in(tmp_path)
-    agent = watch(node, store=store)
-    assert [incident["id"] for incident in agent.incidents] == stored
-    assert agent.scrape.total("node_oom_kills_total") == len(stored) > 5
-    assert any(incident["history"] and incident["victim"] for incident in agent.incidents)
-    assert store.health.status.errors == 0
+    stored = rows(tmp_path)
+    write(node.root / "proc/sys/kernel/random/boot_id", "68b0ed59-b4a3-4f78-b094-582b9aeed4ec\n")
+    node.add_pod("no-swap", uid="0fbd5d4d-964e-4487-b698-34a84787a60a").cgroup.count(
+        oom_kill=4, oom_group_kill=2
+    )
+    agent = watch(node, store=store_in(tmp_path)).tick(3)
+    assert (total(agent), rows(tmp_path)) == (11, stored)
+    assert agent.scrape.value("container_oom_kills_total", pod="no-swap") == 2
+
+
+def test_the_stored_formats_keep_every_field():
+    """What today's code writes for the fixture's records is what the fixture holds."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript((REPOSITORY / "fixtures/store-format-2.sql").read_text())
+        (state,) = database.execute("SELECT CAST(json AS BLOB) FROM states").fetchone()
+        incidents = database.execute("SELECT CAST(json AS BLOB) FROM incidents").fetchall()
+    assert json.loads(encode_state(*decode_state(state))) == json.loads(state)
+    for (text,) in incidents:
+        assert json.loads(text).items() <= json.loads(entry_of(decode_incident(text)).json).items()

@@ -12,6 +12,8 @@ from swaplens.collector import Step
 from swaplens.health import Vitals
 from swaplens.host.live import LiveHost
 from swaplens.kube.pods_file import PodsFile
+from swaplens.model.journal import Journal
+from swaplens.model.oom.stored import decode_incident
 from swaplens.model.readings import Moment
 from swaplens.sampling.collectors import Inputs
 from swaplens.sampling.sampler import Sampler
@@ -52,28 +54,32 @@ def store_in(folder):
     return IncidentStore(Vitals().sink("store"), folder)
 
 
-class Stepper:
+class Stepper(Journal):
     """A sampler on real files that steps only when told to."""
 
     def __init__(self, node, pods_file=True, store=None, **inputs):
         self.host = LiveHost(node.root)
         pods = PodsFile(node.pods_file, None) if pods_file else None
-        saved = store.load() if store else None
+        if store:
+            store.open()
         self.news = []
         self._store = store
         self._exposition = Exposition()
         self.now = Moment(node.clock(), 0.0)
         node.clock = lambda: self.now.wall
-        self.sampler = Sampler(Inputs(self.host, pods, node.name, **inputs), saved, self._keep)
+        self.sampler = Sampler(Inputs(self.host, pods, node.name, **inputs), self)
         self.tick(step=0)
 
     def close(self):
         self.host.close()
 
-    def _keep(self, update):
-        self.news += update.news
+    def recall(self, collector):
+        return self._store and self._store.recall(collector)
+
+    def record(self, collector, kept, news):
+        self.news += [decode_incident(each.entry.json) for each in news]
         if self._store:
-            self._store.save(update)
+            self._store.save(collector, kept)
             self._store.write()
 
     def step(self, seconds, is_tick=False):

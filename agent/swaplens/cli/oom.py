@@ -10,13 +10,19 @@ import click
 from swaplens.cli.options import option
 from swaplens.cli.origin import OriginFlags, chosen_flag, origin_options, output_option
 from swaplens.cli.values import PATH
-from swaplens.client.incident_log import open_log, read_incidents
+from swaplens.client.incident_log import open_log, read_log
 from swaplens.client.origins import KillHistory
+from swaplens.client.selection import (
+    counted_kills,
+    incidents_named,
+    oldest_first,
+    pods_named,
+    pods_of_workload,
+)
 from swaplens.errors import SwaplensError
 from swaplens.logs import hide_log
 from swaplens.model.identity.pods import Pod
-from swaplens.model.oom.selection import incidents_named, oldest_first, pods_named, pods_of_workload
-from swaplens.text import counted, printable
+from swaplens.text import printable
 
 
 @click.command("oom")
@@ -28,7 +34,7 @@ from swaplens.text import counted, printable
     "log_file",
     type=PATH,
     metavar="FILE",
-    help="Read an agent's log, or what --output json printed. - is standard input.",
+    help="Read an agent's log, a kernel log, or what --output json printed. - is standard input.",
 )
 @origin_options
 def command(
@@ -47,11 +53,11 @@ def command(
       sudo swaplens oom --host-root / --output json
     """
     from swaplens.views.kills import no_kill_lines
-    from swaplens.views.oom import explanation, overview
+    from swaplens.views.oom import explanation, overview, without_details
     from swaplens.views.terminal import Terminal, show_json
 
     hide_log()
-    source, history = _read(origin, log_file, announce=output == "json")
+    source, history = _read(origin, log_file, about=(name, namespace), announce=output == "json")
     for caveat in _caveats(history):
         click.echo(printable(f"swaplens: {caveat}"), err=True)
     incidents = oldest_first(i for i in history.incidents if namespace in (None, i.namespace))
@@ -62,8 +68,15 @@ def command(
         )
         incidents = incidents_named(incidents, name, known)
         pods = pods_named(known, name) or pods_of_workload(known, name)
-        if history.pods and not (incidents or pods):
-            raise _unknown(name, source, [*(p.name for p in known), *_pod_names(history)])
+    total = counted_kills(history.top, name, namespace, pods) if history.top else 0
+    if name and history.pods and not (incidents or pods or total):
+        raise _unknown(name, source, [*(p.name for p in known), *_pod_names(history)])
+    if total > len(incidents):
+        remark = printable(without_details(total - len(incidents), name, source))
+        if output != "json" and not incidents:
+            click.echo(remark)
+            return
+        click.echo(f"swaplens: {remark}", err=True)
     if output == "json":
         show_json(incidents)
         return
@@ -77,7 +90,13 @@ def command(
         terminal.show(no_kill_lines(name, pods, source, now, terminal.page))
 
 
-def _read(origin: OriginFlags, log_file: Path | None, announce: bool) -> tuple[str, KillHistory]:
+def _read(
+    origin: OriginFlags,
+    log_file: Path | None,
+    *,
+    about: tuple[str | None, str | None],
+    announce: bool,
+) -> tuple[str, KillHistory]:
     from swaplens.views.terminal import with_progress
 
     if chosen_flag("log_file", "recording", "url") != "log_file" or log_file is None:
@@ -88,9 +107,8 @@ def _read(origin: OriginFlags, log_file: Path | None, announce: bool) -> tuple[s
         ), history
     name = "standard input" if log_file == Path("-") else str(log_file)
     with open_log(log_file) as lines:
-        incidents, lost = read_incidents(with_progress(lines, "Reading", "lines"), name)
-    caveat = f"left out {counted(lost, 'line')} of {name} with only part of an incident"
-    return name, KillHistory(incidents, caveat=caveat if lost else "")
+        incidents, caveat = read_log(with_progress(lines, "Reading", "lines"), name, about=about)
+    return name, KillHistory(incidents, caveat=caveat)
 
 
 def _caveats(history: KillHistory) -> list[str]:

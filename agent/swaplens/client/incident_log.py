@@ -106,14 +106,6 @@ def read_log(lines: Iterable[str], origin: str, about: Sequence[str | None] = ()
     return Logged([to_incident(text, origin) for text in found.texts.values()], "; ".join(caveats))
 
 
-def read_incidents(lines: Iterable[str], origin: str) -> tuple[list[Incident], int]:
-    """Goes once cli/oom.py calls `read_log`."""
-    incidents, caveat = read_log(lines, origin)
-    if caveat:
-        print(f"swaplens: {caveat}", file=sys.stderr)
-    return incidents, 0
-
-
 class _Found:
     """The last incidents, as JSON. A later version of one replaces an earlier one."""
 

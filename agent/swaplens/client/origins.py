@@ -14,7 +14,6 @@ from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
-from swaplens.model.oom.selection import with_repeatable_id
 from swaplens.model.snapshot import Snapshot
 from swaplens.sampling.live import NodeSettings, open_node, sample_once
 from swaplens.sampling.replay import Replay, in_real_time
@@ -110,8 +109,7 @@ class NodeOrigin:
 
     def history(self) -> KillHistory:
         published = sample_once(self._settings)
-        history = _history(published, self._top(published.snapshot))
-        return history._replace(incidents=list(map(with_repeatable_id, history.incidents)))
+        return _history(published, self._top(published.snapshot))
 
     def _top(self, snapshot: Snapshot) -> Top:
         return top_of(snapshot, self._settings.node_name)

@@ -12,6 +12,8 @@ from swaplens.host.interface import Host
 from swaplens.kernel.oom_records import ReportAssembler, is_part_of_report
 from swaplens.model.oom.report import Report
 
+# "3,1849,76929748,-;text\n": priority, sequence, microseconds since boot, and a flag, which is
+# "c" for a continuation. Documentation/ABI/testing/dev-kmsg
 # A priority below 8 is the kernel's own facility, which no process can write to.
 _RECORD = re.compile(rb"^[0-7],(\d{1,19}),(\d{1,19}),(.)[^;\n]*;(.*)\n", re.MULTILINE)
 _ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")

@@ -1,4 +1,20 @@
-"""Assembles the kernel's OOM log records into one report for each decision."""
+"""Assembles the kernel's OOM log records into one report for each decision (mm/oom_kill.c).
+
+    python3 invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0, oom_score_adj=984
+    memory: usage 98304kB, limit 98304kB, failcnt 41
+    swap: usage 17284kB, limit 9007199254740988kB, failcnt 0
+    anon 95862784
+    [   1052]     0  1052    11815     7240     5795   1445      0   118784   4321    984 python3
+    oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,oom_memcg=/a,...
+    Memory cgroup out of memory: Killed process 1052 (python3) total-vm:47260kB, anon-rss:...
+    Tasks in /a/b are going to be killed due to memory.oom.group set
+
+Older kernels, such as 4.19, word the end like this:
+
+    Task in /a/b killed as a result of limit of /a
+    Memory cgroup out of memory: Kill process 4015 (python) score 1923 or sacrifice child
+    Killed process 4015 (python) total-vm:32812kB, anon-rss:23588kB, file-rss:1684kB
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +22,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from swaplens.kernel.parsers import parse_stat
-from swaplens.model.oom.report import Report, Victim
+from swaplens.model.oom.report import Charged, KilledProcess, Report
 
 _N = r"(\d{1,19})"
 # Process names are chosen by the process, so each pattern must match a whole record.
@@ -14,21 +30,31 @@ _INVOKED = re.compile(
     r".* invoked oom-killer: gfp_mask=\S+, order=-?\d+, oom_score_adj=-?\d+", re.S
 )
 _USAGE = re.compile(rf"(memory|swap): usage {_N}kB, limit {_N}kB, failcnt \d+")
-_STAT = re.compile(r"(?:[a-z_]+ \d{1,19}\n?)+")
+# One line, or on Linux 6.1 all lines in one record, which may be cut off anywhere.
+_STAT = re.compile(r"[a-z_]+ \d{1,19}|(?:[a-z_0-9]+ \d{1,19}\n)+(?:[a-z_0-9]+ ?\d{0,19})?")
+_MAY_BE_CUT = 900  # The length of such a record.
 _FREE_SWAP = re.compile(rf"Free swap  = {_N}kB")
 # Swap entries follow five columns, or eight where the kernel splits up the RSS.
 _TASK = re.compile(rf"\[ *{_N}\](?:(?: +\d+){{8}}|(?: +\d+){{5}}) +{_N} +-?\d+ .*", re.S)
 _SUMMARY_START = "oom-kill:constraint="
 _DOMAIN = re.compile(r",oom_memcg=(.*?),task_memcg=", re.S)
+_NUMA = re.compile(
+    r"oom-kill:constraint=CONSTRAINT_(?:MEMORY_POLICY,nodemask=([\d,-]+),cpuset="
+    r"|CPUSET,.*?,mems_allowed=([\d,-]+),global_oom)",
+    re.S,
+)
 _TASK_CGROUP = re.compile(rf",task_memcg=(.*?)(?:,task=(?:.*,pid={_N},uid=\d+|.*))?", re.S)
+_SHORTAGE = r"(Memory cgroup out of memory|Out of memory(?: \(oom_kill_allocating_task\))?): "
+_OLD_PLACE = re.compile(r"Task in (/.*?) killed as a result of limit of (/.*)", re.S)
+_OLD_CHOICE = re.compile(rf"{_SHORTAGE}Kill process \d+ \(.*\) score \d+ or sacrifice child", re.S)
 _KILLED = re.compile(
-    r"(Memory cgroup out of memory|Out of memory(?: \(oom_kill_allocating_task\))?): "
-    rf"Killed process {_N} \((.*)\) total-vm:\d+kB, anon-rss:{_N}kB, file-rss:\d+kB"
+    rf"(?:{_SHORTAGE})?Killed process {_N} \((.*)\)(?:, UID \d+,)?"
+    rf" total-vm:\d+kB, anon-rss:{_N}kB, file-rss:\d+kB"
     r"[^()]*?(?: oom_score_adj:(-?\d{1,4}))?",
     re.S,
 )
 _GROUP = re.compile(r"Tasks in (/.*) are going to be killed due to memory\.oom\.group set", re.S)
-_PARTS = (_INVOKED, _USAGE, _STAT, _FREE_SWAP, _TASK, _KILLED, _GROUP)
+_PARTS = (_INVOKED, _USAGE, _STAT, _FREE_SWAP, _TASK, _KILLED, _GROUP, _OLD_PLACE, _OLD_CHOICE)
 
 _SAME_DECISION_SECONDS = 1.0
 _SLOWEST_REPORT_SECONDS = 30.0  # Printing every task to a serial console takes a while.
@@ -50,6 +76,7 @@ class _Preamble:
     swap_pages: dict[int, int] = field(default_factory=dict)  # By PID, for all in the domain.
     free_swap: int | None = None
     summary: str = ""
+    old_place: tuple[str, str] | None = None  # The victim's cgroup and the limit's.
 
 
 @dataclass
@@ -67,9 +94,11 @@ class ReportAssembler:
         self._page_size = page_size
         self._preamble: _Preamble | None = None
         self._decision: _Decision | None = None
-        # The last member added to a group, and the group without it: it may open the next one.
+        # The last process added to a group kill, and that kill without it. If a "Tasks in" record
+        # follows, the process was the first victim of another kill.
         self._last_member: tuple[Report, Report] | None = None
         self._changed: dict[int, Report] = {}
+        self._old_shortage = ""  # The older wording gives it in a record of its own.
 
     def take(self) -> list[Report]:
         changed, self._changed = self._changed, {}
@@ -89,6 +118,13 @@ class ReportAssembler:
         elif text.startswith(_SUMMARY_START):
             self._preamble = self._preamble or _Preamble(uptime)
             self._preamble.summary = text
+        elif choice := _OLD_CHOICE.fullmatch(text):
+            self._old_shortage = choice[1]
+            if self._preamble:
+                self._preamble.swap_pages.clear()  # Those kernels' task tables have other columns.
+        elif place := _OLD_PLACE.fullmatch(text):
+            self._preamble = self._preamble or _Preamble(uptime)
+            self._preamble.old_place = (_path(place[1]), _path(place[2]))
         elif usage := _USAGE.fullmatch(text):
             self._preamble = self._preamble or _Preamble(uptime)
             self._preamble.sizes[usage[1]] = (int(usage[2]) * 1024, int(usage[3]) * 1024)
@@ -97,8 +133,10 @@ class ReportAssembler:
 
     def _add_kill(self, sequence: int, uptime: float, killed: re.Match[str]) -> None:
         prefix, pid, name, anon, adjustment = killed.groups()
-        victim = Victim(name, int(pid), int(anon) * 1024, int(adjustment) if adjustment else None)
-        report = Report(sequence, uptime, victim, node_wide=prefix.startswith("Out"))
+        score = int(adjustment) if adjustment else None
+        victim = KilledProcess(name, int(pid), int(anon) * 1024, score)
+        node_wide = (prefix or self._old_shortage).startswith("Out")
+        report = Report(sequence, uptime, victim, node_wide)
         preamble, self._preamble, self._last_member = self._preamble, None, None
         if preamble and uptime - preamble.started < _SLOWEST_REPORT_SECONDS:
             self._open(self._with_preamble(report, preamble), preamble.swap_pages)
@@ -131,8 +169,10 @@ class ReportAssembler:
         self._changed[decision.report.sequence] = decision.report
 
     def _with_preamble(self, report: Report, preamble: _Preamble) -> Report:
-        path = None
-        domain = _DOMAIN.search(preamble.summary)
+        path, domain = preamble.old_place or (None, None)
+        if named := _DOMAIN.search(preamble.summary):
+            domain = _path(named[1])
+        numa = _NUMA.match(preamble.summary)
         if task := _TASK_CGROUP.fullmatch(
             preamble.summary, max(preamble.summary.find(",task_memcg="), 0)
         ):
@@ -146,12 +186,13 @@ class ReportAssembler:
         return structs.replace(
             report,
             path=path,
-            domain=_path(domain[1]) if domain else None,
+            domain=domain,
             domain_limit=limit,
             domain_swap=preamble.sizes["swap"][0] if "swap" in preamble.sizes else None,
-            stat=parse_stat(stat, self._page_size) if preamble.stat else None,
+            stat=Charged.of(parse_stat(stat, self._page_size)) if preamble.stat else None,
             victim_swap=None if swap_pages is None else swap_pages * self._page_size,
             node_swap_free=preamble.free_swap,
+            numa_nodes=numa[1] or numa[2] if numa else None,
         )
 
 
@@ -164,7 +205,8 @@ def _add_detail(preamble: _Preamble, text: str, continues: bool) -> None:
     elif free := _FREE_SWAP.fullmatch(text):
         preamble.free_swap = int(free[1]) * 1024
     elif preamble.sizes and _STAT.fullmatch(text):
-        preamble.stat += re.findall(r"[a-z_]+ \d+", text)
+        whole = text.rpartition("\n")[0] if len(text) > _MAY_BE_CUT else text
+        preamble.stat += re.findall(r"[a-z_0-9]+ \d+", whole)
 
 
 def _is_member(decision: _Decision, kill: Report) -> bool:

@@ -70,13 +70,6 @@ class KubeClient:
         with self._answer(path, body=msgspec.json.encode(body), timeout=10) as response:
             return response.read(MAX_OBJECT_SIZE)
 
-    def request(self, path: str, *, body: Any, timeout: float) -> Any:
-        """Goes once kube/events.py calls `post`."""
-        from types import SimpleNamespace
-
-        self.post(path, body)
-        return SimpleNamespace(drain_conn=lambda: None)
-
     @contextmanager
     def watch(self, path: str, query: Query, *, timeout: float) -> Iterator[Iterator[bytes]]:
         """Entered once the server has agreed. Gives one event a line."""

@@ -1,85 +1,138 @@
-"""A Warning Event on the pod for each kill, at a limited rate."""
+"""A Warning Event on the pod for each incident, at a limited rate."""
 
 import hashlib
-import queue
+import threading
 import time
 from collections import deque
-from contextlib import suppress
-from typing import Any
+from http import HTTPStatus
+from typing import Any, NamedTuple
 
 from swaplens.health import Health
 from swaplens.kube.client import ApiError, KubeClient
-from swaplens.model.oom.incident import Incident
+from swaplens.model.journal import News, Notice
 from swaplens.text import printable, timestamp
 
 MAX_PER_POD, MAX_PER_NODE, RATE_SECONDS = 3, 30, 60
 MAX_AGE_SECONDS = 600
 RETRY_SECONDS = 5.0
-_ALREADY_THERE, _TOO_MANY = 409, 429
+PROBE_SECONDS = 60.0
+# What the rate limit lets in before the oldest is too old, and some to spare.
+_MAX_WAITING = 2 * MAX_PER_NODE * MAX_AGE_SECONDS // RATE_SECONDS
+
+
+class _Event(NamedTuple):
+    incident: str
+    time: float
+    notice: Notice
+
+
+# For a dry run, in a namespace that always exists.
+_PROBE = Notice(None, "default", "swaplens", None, None, "Probe", "May swaplens create Events?")
 
 
 class EventWriter:
+    """The sink is down while no Event can be created. One Event that is lost counts as an error."""
+
     def __init__(self, health: Health, client: KubeClient) -> None:
         self.health = health
         self._client = client
-        self._queue: queue.Queue[Incident] = queue.Queue(4 * MAX_PER_NODE)
-        self._sent: deque[tuple[float, str | None, str]] = deque(maxlen=MAX_PER_NODE)
+        self._changed = threading.Condition()
+        self._waiting: deque[_Event] = deque()
+        self._taken: deque[tuple[float, str | None, str]] = deque(maxlen=MAX_PER_NODE)
 
-    def add(self, incident: Incident) -> None:
-        if not incident.pod or _is_old(incident) or any(incident.id == i for *_, i in self._sent):
+    def add(self, news: News) -> None:
+        entry, notice = news
+        if notice is None or entry.time is None or _is_old(entry.time):
+            return
+        if any(entry.id == taken for *_, taken in self._taken):
             return
         now = time.monotonic()
-        recent = [pod for at, pod, _ in self._sent if now - at < RATE_SECONDS]
-        if len(recent) < MAX_PER_NODE and recent.count(incident.pod_uid) < MAX_PER_POD:
-            self._sent.append((now, incident.pod_uid, incident.id))
-            with suppress(queue.Full):
-                self._queue.put_nowait(incident)
+        recent = [pod for at, pod, _ in self._taken if now - at < RATE_SECONDS]
+        is_frequent = len(recent) >= MAX_PER_NODE or recent.count(notice.pod_uid) >= MAX_PER_POD
+        if is_frequent or len(self._waiting) >= _MAX_WAITING:
+            self._lose(entry.id, "they come too fast", topic="rate")
+            return
+        self._taken.append((now, notice.pod_uid, entry.id))
+        with self._changed:
+            self._waiting.append(_Event(entry.id, entry.time, notice))
+            self._changed.notify_all()
+
+    def flush(self, seconds: float) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._waiting, seconds):
+                self._lose(self._waiting[0].incident, "the agent is ending", topic="exit")
 
     def run(self) -> None:
         while True:
-            incident = self._queue.get()
-            while not _is_old(incident) and not self._post(incident):
-                time.sleep(RETRY_SECONDS)
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting, PROBE_SECONDS)
+            if not self._waiting:
+                if self.health.status and not self.health.is_up:
+                    self._probe()
+            elif self._deliver(self._waiting[0]):
+                with self._changed:
+                    self._waiting.popleft()
+                    self._changed.notify_all()
 
-    def _post(self, incident: Incident) -> bool:
-        """False if it is worth another try."""
+    def _deliver(self, event: _Event) -> bool:
+        """False, after a pause, if it is worth another try."""
+        if _is_old(event.time):
+            self._lose(event.incident, "it could not be created in time", topic="late")
+            return True
         try:
-            path = f"/api/v1/namespaces/{incident.namespace}/events"
-            self._client.request(path, body=_event(incident), timeout=10).drain_conn()
+            self._post(event)
         except ApiError as error:
-            if error.status != _ALREADY_THERE:
+            status = error.status or HTTPStatus.SERVICE_UNAVAILABLE
+            if status >= 500 or status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.UNAUTHORIZED):
                 self.health.failed(f"cannot create an Event: {error}")
-                return error.status is not None and error.status < 500 and error.status != _TOO_MANY
+                time.sleep(min(max(error.retry_after, RETRY_SECONDS), PROBE_SECONDS))
+                return False
+            if status != HTTPStatus.CONFLICT:  # That one means that it is there already.
+                self._lose(event.incident, str(error), topic=f"refused {status}")
+                self._probe()
+                return True
         self.health.worked()
         return True
 
+    def _probe(self) -> None:
+        """Tells missing rights from a refusal of one Event, as in a namespace being deleted."""
+        try:
+            self._post(_Event("probe", time.time(), _PROBE), "?dryRun=All")
+        except ApiError as error:
+            self.health.failed(f"cannot create an Event: {error}")
+        else:
+            self.health.worked()
 
-def _is_old(incident: Incident) -> bool:
-    return incident.time is None or time.time() - incident.time.timestamp() > MAX_AGE_SECONDS
+    def _post(self, event: _Event, query: str = "") -> None:
+        path = f"/api/v1/namespaces/{event.notice.namespace}/events"
+        self._client.post(path + query, _body(event))
+
+    def _lose(self, incident: str, why: str, topic: str) -> None:
+        self.health.stumbled(f"no Event for {incident}: {why}", topic)
 
 
-def _event(incident: Incident) -> dict[str, Any]:
-    assert incident.time
-    assert incident.pod
-    when = timestamp(incident.time.timestamp())
-    victim = f" ({printable(incident.victim.name)})" if incident.victim else ""
-    # The name follows from the kill, so an agent that restarts cannot report it twice.
-    digest = hashlib.sha256(incident.id.encode()).hexdigest()[:16]
+def _is_old(moment: float) -> bool:
+    return time.time() - moment > MAX_AGE_SECONDS
+
+
+def _body(event: _Event) -> dict[str, Any]:
+    notice, when = event.notice, timestamp(event.time)
+    # The name follows from the incident, so no second agent can report it again.
+    digest = hashlib.sha256(event.incident.encode()).hexdigest()[:16]
     return {
-        "metadata": {"name": f"{incident.pod[:200].rstrip('.-')}.{digest}"},
+        "metadata": {"name": f"{notice.pod[:200].rstrip('.-')}.{digest}"},
         "involvedObject": {
             "apiVersion": "v1",
             "kind": "Pod",
-            "namespace": incident.namespace,
-            "name": incident.pod,
-            "uid": incident.pod_uid,
-            "fieldPath": f"spec.containers{{{incident.container}}}" if incident.container else "",
+            "namespace": notice.namespace,
+            "name": notice.pod,
+            "uid": notice.pod_uid,
+            "fieldPath": f"spec.containers{{{notice.container}}}" if notice.container else "",
         },
         "type": "Warning",
-        "reason": "OOMKilled",
-        "message": f"OOM kill in {incident.container or 'the pod'}{victim}: boundary"
-        f" {incident.boundary}, swap {incident.swap}. {incident.advice}",
-        "source": {"component": "swaplens", "host": incident.node or ""},
+        "reason": notice.reason,
+        "message": printable(notice.message),
+        "source": {"component": "swaplens", "host": notice.node or ""},
         "reportingComponent": "swaplens",
         "firstTimestamp": when,
         "lastTimestamp": when,

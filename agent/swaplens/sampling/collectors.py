@@ -15,7 +15,7 @@ from swaplens.kernel.processes import Inspector
 from swaplens.kernel.swappiness import SwappinessCollector
 from swaplens.kube.evictions import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
-from swaplens.model.oom.state import Saved
+from swaplens.model.journal import Journal
 from swaplens.sampling.census import CensusCollector
 from swaplens.sampling.kill_scene import SceneFinder
 from swaplens.sampling.kill_tracker import KillTracker, is_counting, killed_pods
@@ -36,7 +36,9 @@ class Inputs(NamedTuple):
     inspector: Inspector | None = None
 
 
-def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> list[Collector[Any]]:
+def collectors(
+    inputs: Inputs, vitals: Vitals, journal: Journal | None = None
+) -> list[Collector[Any]]:
     """The log comes before the cgroups are listed, so that they are never older than it."""
     host, source = inputs.host, vitals.source
     cgroups, node = source("cgroups"), source("node")
@@ -53,5 +55,5 @@ def collectors(inputs: Inputs, vitals: Vitals, saved: Saved | None = None) -> li
         MemoryCollector(cgroups, cgroup_files, node_files),
         ProcessesCollector(source("processes"), host, inputs.inspector),
         GpuTracker(source("gpu"), host, inputs.gpu),
-        KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, saved=saved),
+        KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, journal=journal),
     ]

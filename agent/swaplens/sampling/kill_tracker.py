@@ -1,37 +1,36 @@
-"""Turns evidence of kills into incidents and counts, and holds what must survive a restart."""
+"""Turns evidence of kills into incidents and counts, and hands them to the journal."""
 
+from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct, structs
 
 from swaplens.collector import Collector, Records, Step
-from swaplens.gpu.tracker import GpuRecord
 from swaplens.health import Health
 from swaplens.kernel.node import NodeFiles
 from swaplens.model.identity.census import Census
-from swaplens.model.oom.explain import Surroundings, explain
+from swaplens.model.journal import Entry, Journal, Kept, News, surplus
+from swaplens.model.oom import stored
+from swaplens.model.oom.explain import bare_incident, notice_of
 from swaplens.model.oom.incident import Incident
-from swaplens.model.oom.ledger import NOTHING, Kill, Ledger
-from swaplens.model.oom.limit_hits import LimitHits
+from swaplens.model.oom.ledger import Kill, Ledger
+from swaplens.model.oom.naming import name_new_kills
 from swaplens.model.oom.reconciler import Reconciler
-from swaplens.model.oom.state import MAX_INCIDENTS, KillState, Saved, Update
+from swaplens.model.oom.report import Report
 from swaplens.model.oom.tally import Tally
-from swaplens.model.oom.verdict import Scene
 from swaplens.model.readings import Moment
 from swaplens.model.snapshot import Kills
-from swaplens.sampling.kill_scene import SceneFinder, find_history, victim_path
+from swaplens.sampling.kill_explainer import KillExplainer
+from swaplens.sampling.kill_scene import SceneFinder
 from swaplens.sampling.kill_watch import Evidence, KillSigns
-from swaplens.sampling.memory import Measured
 
-_MAX_DELAY = 1.0  # From a kill that the agent watches to the look that finds it.
+MAX_INCIDENTS = 1000
+_MOST_TRIES = 3  # A kill that still cannot be explained is counted without an explanation.
 
 
 class KillRecord(Struct, frozen=True):
     kills: Kills = Kills()
     incidents: tuple[bytes, ...] = ()  # JSON, oldest first.
-    update: Update | None = None  # What this step changed.
     is_counting: bool = False  # A kill may be half seen.
     killed_pods: Collection[str] = ()  # UIDs.
 
@@ -44,13 +43,9 @@ def killed_pods(records: Records) -> Collection[str]:
     return records.of(KillRecord).killed_pods
 
 
-class _Sighting(NamedTuple):
-    path: str
-    moment: float | None
-    scene: Scene
-
-
 class KillTracker(Collector[KillRecord]):
+    """Work leaves its queue only once it is done, so after an error the next step finishes it."""
+
     def __init__(
         self,
         health: Health,
@@ -58,131 +53,169 @@ class KillTracker(Collector[KillRecord]):
         node_files: NodeFiles,
         *,
         node_name: str | None,
-        saved: Saved | None,
+        journal: Journal | None,
     ) -> None:
         super().__init__(health)
-        self._scenes = scenes
+        self._journal = journal or Journal()
         self._node_name = node_name
-        self._page_size = node_files.page_size
-        self._census, self._measured, self._gpus = Census(), Measured(), GpuRecord()
-        self._has_new_names = False
-        boot_id = node_files.line("proc/sys/kernel/random/boot_id")
-        state, self._incidents = saved or (KillState(Ledger(boot_id), Tally()), {})
-        self._tally = state.tally
-        self._ledger = state.ledger.after_boot(boot_id)
-        self._reconciler = Reconciler(self._ledger, node_files.boot_time())
-        self._hits = LimitHits()
-        self._sightings: dict[str, _Sighting] = {}
+        self._explainer = KillExplainer(scenes, node_name, node_files.page_size)
+        self._boot_id = node_files.line("proc/sys/kernel/random/boot_id")
+        self._boot_time = node_files.boot_time()
+        self._first_step: Moment | None = None
+        self._census, self._record = Census(), KillRecord()
+        self._ledger = Ledger(self._boot_id)
+        self._entries: dict[str, Entry] = {}
+        self._reports: list[Report] = []
+        self._news: list[News] = []
+        self._resume(self._journal.recall(stored.COLLECTOR) or Kept((), None))
+
+    def _resume(self, kept: Kept) -> None:
+        """Count on from what was kept. What was found before a store opened is found again."""
+        self._reports += [kill.report for kill in self._ledger.kills if kill.report]
+        self._reports.sort(key=lambda report: report.sequence)
+        # Incidents that the ledger does not know. A kill that is found again takes its own back.
+        self._orphans, self._entries = self._entries, {entry.id: entry for entry in kept.entries}
+        if kept.state:
+            ledger, self._tally = stored.decode_state(kept.state)
+            self._ledger = ledger.after_boot(self._boot_id)
+            self._orphans = {k: e for k, e in self._orphans.items() if k not in self._entries}
+        else:
+            self._ledger, self._tally = Ledger(self._boot_id), Tally()
+            self._count_from_incidents()
+        self._ledger.follow_clock(self._boot_time)
+        self._reconciler = Reconciler(self._ledger, self._boot_time)
+        self._untold = [kill for kill in self._ledger.kills if kill.counted_on is None]
         self._incomplete = {kill.id for kill in self._ledger.kills}
+        self._failures: Counter[str] = Counter()
+        self._explainer.start_over()
         self._looks = 0
-        self._served = tuple(self._incidents.values())
-        self._kills = Kills()
+        self._has_new_names = True
+        self._is_unsaved = False
+        self._served = tuple(entry.json for entry in self._entries.values())
+
+    def _count_from_incidents(self) -> None:
+        """With the counts lost, earlier boots' kills are known only from their incidents."""
+        for entry in self._entries.values():
+            if entry.id.startswith(self._boot_id[:8]):
+                self._orphans[entry.id] = entry
+                continue
+            incident = stored.decode_incident(entry.json)
+            self._tally.add(incident, None, entry.time or 0)
+            if incident.container_id:
+                self._ledger.mark_counted(incident.container_id)
 
     def collect(self, step: Step, records: Records) -> KillRecord:
-        self._census, self._measured = records.of(Census), records.of(Measured)
-        self._gpus = records.of(GpuRecord)
+        evidence = records.of(KillSigns).evidence
+        self._reports += evidence.reports if evidence else ()
+        if kept := self._journal.recall(stored.COLLECTOR):
+            self._resume(kept)
+        self._census = records.of(Census)
         self._has_new_names |= self._census.has_changed
-        update = None
-        if evidence := records.of(KillSigns).evidence:
-            update = self._add(step.now, evidence)
-            self._has_new_names = False
-        is_counting = not self._reconciler.is_settled
-        return KillRecord(self._kills, self._served, update, is_counting, self._tally.pods.keys())
+        self._explainer.follow(step.now, records)
+        if evidence:
+            self._look(step.now, evidence)
+        has_changed = bool(evidence or self._untold or self._is_unsaved)
+        try:
+            self._tell_all(step.now)
+        finally:  # One kill that cannot be explained does not hold up the others.
+            if has_changed:
+                self._publish(step.now)
+        is_resuming = self._looks == 0 and bool(self._record.kills.node)
+        is_counting = is_resuming or not self._reconciler.is_settled
+        return structs.replace(self._record, is_counting=is_counting)
 
     def after_error(self, last: KillRecord) -> KillRecord:
         """No count ever falls."""
-        return structs.replace(last, update=None, is_counting=False)
+        return self._record
 
-    def _add(self, now: Moment, evidence: Evidence) -> Update | None:
+    def _look(self, now: Moment, evidence: Evidence) -> None:
         self._looks += 1
-        self._hits.follow(now.wall, evidence.events)
-        reports, events, ended, has_backlog = evidence
-        found = self._reconciler.look(now.wall, reports, events, ended, self._is_named)
-        kills = {kill.id: kill for kill in found}
+        first = self._first_step = self._first_step or now
+        if self._boot_time is not None:
+            stepped = (now.wall - first.wall) - (now.steady - first.steady)
+            self._ledger.follow_clock(self._boot_time + stepped)
+        self._untold += self._reconciler.look(
+            now.wall, self._reports, evidence.events, evidence.ended, self._is_named
+        )
+        self._reports = []
+        self._is_unsaved |= bool(self._untold)
+        name_new_kills(self._ledger, evidence.events, self._entries.keys() - self._orphans.keys())
         if self._has_new_names:
-            kills |= {k.id: k for k in self._ledger.kills if k.id in self._incomplete}
-        update = Update({}, [], KillState(self._ledger, self._tally))
-        for kill in kills.values():
-            self._explain(kill, now, has_backlog, update)
-        if kills:
-            self._close_old()
-        self._count(now)
-        return update if found or update.incidents else None
+            self._untold += [kill for kill in self._ledger.kills if kill.id in self._incomplete]
+            self._has_new_names = False
 
     def _is_named(self, path: str) -> bool:
         cgroup = self._census.layout.locate(path)
         return bool(self._census.roster.container_name(cgroup.pod_uid, cgroup.container_id))
 
-    def _explain(self, kill: Kill, now: Moment, has_backlog: bool, update: Update) -> None:
-        census = self._census
-        stored = self._incidents.get(kill.id)
-        earlier = msgspec.json.decode(stored, type=Incident) if stored else None
-        path, moment, scene = self._sight(kill, now, has_backlog, is_new=earlier is None)
-        around = Surroundings(
-            self._node_name,
-            census.layout,
-            census.roster,
-            self._measured.memory.node,
-            self._page_size,
-        )
-        incident = explain(kill, scene, around, earlier)
-        if moment is not None:
-            incident = structs.replace(
-                incident,
-                history=incident.history or find_history(self._measured.recorder, path, moment),
-                gpus=incident.gpus or self._gpus.before(path, moment),
-            )
+    def _tell_all(self, now: Moment) -> None:
+        named = {kill.id: kill for kill in self._untold if kill.id}
+        self._untold = [kill for kill in self._untold if not kill.id]
+        failure = None
+        for kill in named.values():
+            try:
+                self._tell(kill, now)
+                del self._failures[kill.id]
+            except Exception as error:
+                self._untold.append(kill)
+                self._failures[kill.id] += 1
+                failure = error
+        if failure:
+            raise failure
+
+    def _tell(self, kill: Kill, now: Moment) -> None:
+        known = self._entries.get(kill.id) or self._orphans.get(kill.id)
+        earlier = stored.decode_incident(known.json) if known else None
+        if self._failures[kill.id] < _MOST_TRIES:
+            incident = self._explainer.explain(kill, earlier)
+        else:
+            incident = earlier or bare_incident(kill, self._census.layout, self._node_name)
         if incident.container_id:
             self._ledger.mark_counted(incident.container_id)
         if incident.pod_uid and not (incident.container and incident.workload):
             self._incomplete.add(kill.id)
         else:
             self._incomplete.discard(kill.id)
-        if incident == earlier:
-            return
-        self._tally.add(incident, earlier, now.wall, kill.number)
+        if incident != earlier or kill.counted_on is None:
+            self._keep(kill, incident, earlier, now)
+
+    def _keep(self, kill: Kill, incident: Incident, earlier: Incident | None, now: Moment) -> None:
+        news = News(stored.entry_of(incident), notice_of(incident))
+        kill.counted_on = self._tally.add(incident, kill.counted_on, now.wall, kill.number)
+        self._is_unsaved = True
+        self._orphans.pop(kill.id, None)
         if kill.number == 1:
-            self._incidents[kill.id] = update.incidents[kill.id] = msgspec.json.encode(incident)
+            self._entries[kill.id] = news.entry
             if earlier is None or incident.findings != earlier.findings:
-                update.news.append(incident)
+                self._news.append(news)
 
-    def _sight(self, kill: Kill, now: Moment, has_backlog: bool, is_new: bool) -> _Sighting:
-        """The scene as it was when the kill was found, or when its cgroup became known."""
-        path = victim_path(kill, self._measured.recorder)
-        if first := self._sightings.get(kill.id):
-            if first.path == path:
-                return first
-            moment, domain = first.moment, first.scene.domain
-        elif not is_new:
-            return _Sighting(path, None, Scene())  # From before a restart: the scene has changed.
-        else:
-            moment = domain = None
-            is_old = self._looks <= 2 or (kill.report is not None and has_backlog)
-            if kill.booked != NOTHING:
-                if kill.time is not None and not is_old:
-                    moment = now.steady - min(max(now.wall - kill.time, 0), _MAX_DELAY)
-                domain = self._hits.domain(kill, self._census.layout, moment is not None)
-        scene = self._scenes.find(
-            path, moment=moment, domain=domain, census=self._census, measured=self._measured
-        )
-        self._sightings[kill.id] = _Sighting(path, moment, scene)
-        return self._sightings[kill.id]
-
-    def _close_old(self) -> None:
-        for incident_id in list(self._incidents)[:-MAX_INCIDENTS]:
-            del self._incidents[incident_id]
-        self._served = tuple(self._incidents.values())
-        self._ledger.kills = [kill for kill in self._ledger.kills if kill.id in self._incidents]
-        still_open = {kill.id for kill in self._ledger.kills}
-        self._sightings = {key: each for key, each in self._sightings.items() if key in still_open}
-        self._incomplete &= still_open
-
-    def _count(self, now: Moment) -> None:
-        census = self._census
+    def _publish(self, now: Moment) -> None:
+        if self._is_unsaved:
+            self._close_old()
+        census, kills = self._census, self._record.kills
         pods = {*census.roster.uids, *census.members.pod_paths}
         units = [cgroup.unit for cgroup in census.members.units]
-        if self._looks == 1:
+        if self._looks <= 1:
             # The source of pods may be slow to name those that ended while the agent was down.
             self._tally.expire(self._tally.pods, self._tally.units, now.wall)
         self._tally.expire(pods, units, now.wall)
-        self._kills = self._tally.kills(census.roster.shown, units, now.wall)
+        # After a store has opened late, it takes two looks to find the kills that it lacks.
+        if self._looks > 1 or self._reconciler.is_settled or not kills.node:
+            kills = self._tally.kills(census.roster.shown, units, now.wall)
+        self._record = KillRecord(kills, self._served, killed_pods=self._tally.pods.keys())
+        if self._is_unsaved:
+            state = stored.encode_state(self._ledger, self._tally)
+            kept = Kept(tuple(self._entries.values()), state)
+            self._journal.record(stored.COLLECTOR, kept, self._news)
+            self._news, self._is_unsaved = [], False
+
+    def _close_old(self) -> None:
+        for key in surplus(self._entries.values(), MAX_INCIDENTS):
+            del self._entries[key]
+        self._served = tuple(entry.json for entry in self._entries.values())
+        ledger = self._ledger
+        ledger.kills = [k for k in ledger.kills if k.id in self._entries or not k.counted_on]
+        ledger.trim()
+        still_open = {kill.id for kill in ledger.kills}
+        self._explainer.keep_only(still_open)
+        self._incomplete &= still_open

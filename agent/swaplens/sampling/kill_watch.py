@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     reports: list[Report]
     events: Mapping[str, Events]
     ended: list[Ended]
-    has_backlog: bool  # The reports may be old.
+    has_backlog: bool  # The log was just opened, so the reports may be old.
 
 
 class KillSigns(Struct, frozen=True):
@@ -109,7 +109,7 @@ class KillWatch(Collector[KillSigns]):
             paths = list(self._unarmed)
             self._arm(paths)
         elif tops := [path for path in paths if not parent(path)]:
-            self._arm(tops)  # These see all below them, so the rest can wait for a full pass.
+            self._arm(tops)  # Top-level cgroups notify of all below them. The rest can wait.
         if paths and self._counters.read_events(paths):
             return True
         # The node's counter is the last resort, for a kill that neither log nor cgroup signals.
@@ -161,9 +161,9 @@ class KillWatch(Collector[KillSigns]):
         domain = report.domain and layout.locate(layout.without_prefix(report.domain))
         if domain and domain.kind == "container":
             victim = domain  # A container names its own sub-cgroups, and could forge the rest.
-        return structs.replace(
-            report, path=victim.path, domain=domain.path if domain else report.domain
-        )
+        if domain and domain.kind != "unit":  # Inside a unit, the very cgroup is worth naming.
+            report = structs.replace(report, domain=domain.path)
+        return structs.replace(report, path=victim.path)
 
     def _find_ended(self) -> list[Ended]:
         place = self._census.layout.container_path

@@ -12,7 +12,7 @@ from swaplens.errors import MalformedCaptureError
 from swaplens.gpu.tracker import GpuRecord
 from swaplens.health import Vitals
 from swaplens.model.identity.census import Census
-from swaplens.model.oom.state import Saved, Update
+from swaplens.model.journal import Journal
 from swaplens.model.readings import Moment
 from swaplens.model.snapshot import Memory, NodeMemory, Snapshot
 from swaplens.sampling.collectors import Inputs, collectors
@@ -63,14 +63,14 @@ class Sampler:
     def __init__(
         self,
         inputs: Inputs,
-        saved: Saved | None = None,
-        on_update: Callable[[Update], None] = lambda update: None,
+        journal: Journal | None = None,
         vitals: Vitals | None = None,
     ) -> None:
         self._vitals = vitals or Vitals()
-        self._guarded = [_Guarded(c, self._vitals) for c in collectors(inputs, self._vitals, saved)]
+        self._guarded = [
+            _Guarded(c, self._vitals) for c in collectors(inputs, self._vitals, journal)
+        ]
         self._records = Records()
-        self._on_update = on_update
         self._next_full = -math.inf
 
     @property
@@ -87,8 +87,6 @@ class Sampler:
         for guarded in self._guarded:
             guarded.run(step, records)
         kills = records.of(KillRecord)
-        if kills.update:
-            self._on_update(kills.update)
         return Published(
             snapshot=self._snapshot(step.now, records),
             incidents=kills.incidents,

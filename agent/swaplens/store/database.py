@@ -1,152 +1,160 @@
 """The incident store: SQLite in the state folder, written from a thread of its own."""
 
+import os
 import sqlite3
 import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import msgspec
-
 from swaplens.health import Health
-from swaplens.model.oom.incident import Incident
-from swaplens.model.oom.state import MAX_INCIDENTS, KillState, Saved, Update
+from swaplens.model.journal import Entry, Kept
+from swaplens.store import tables
+from swaplens.text import counted
 
-FORMAT = 1
 FILE_NAME = "incidents.sqlite3"
 RETRY_SECONDS = 10.0
-
-_SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE incidents (
-        position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, json TEXT NOT NULL
-    );
-    CREATE TABLE state (only INTEGER PRIMARY KEY CHECK (only = 1), json TEXT NOT NULL);
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
+CHECK_SECONDS = 60.0  # How soon a store that was removed or damaged is made anew without a kill.
+LOCK_SECONDS = 2.0
+_TRIES_AT_START = 5
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-
-
-class _NewerFormatError(Exception):
-    pass
+_ERRORS = (sqlite3.Error, OSError, tables.NewerFormatError)
 
 
 class IncidentStore:
-    """An incident and the state that counts it go in one transaction: a restart sees both or none.
+    """A copy on disk of what the collectors keep in memory.
 
-    What cannot be written is kept, and tried again.
+    Each write leaves all of one agent's incidents together with the state that counts them,
+    whatever was done to the file before. Nothing is written until the file has been read.
     """
 
     def __init__(self, health: Health, folder: Path) -> None:
         self.health = health
         self._path = folder / FILE_NAME
+        self._writer = os.urandom(8).hex()
         self._changed = threading.Condition()
-        self._incidents: dict[str, bytes] = {}
-        self._state: bytes | None = None
-        self._is_writing = False
+        self._is_read = False
+        self._unrecalled: dict[str, Kept] = {}
+        self._kept: dict[str, Kept] = {}
+        self._written: dict[str, dict[str, Entry]] = {}
+        self._saves = self._written_saves = 0
+        self._inode: int | None = None
 
-    def load(self) -> Saved | None:
-        try:
-            with closing(self._connect()) as database:
-                state = database.execute("SELECT json FROM state").fetchone()
-                rows = database.execute("SELECT id, json FROM incidents ORDER BY position")
-                incidents = {key: str(text).encode() for key, text in rows}
-            for text in incidents.values():
-                msgspec.json.decode(text, type=Incident)
-            saved = state and Saved(msgspec.json.decode(state[0], type=KillState), incidents)
-        except (sqlite3.Error, OSError, ValueError, _NewerFormatError) as error:
-            self._fail(error)
-            saved = None
-        # An empty write shows now, and not at the first kill, whether the disk takes one.
-        self.write()
-        return saved or None
+    def open(self) -> None:
+        """Read the file, and wait some seconds for another process's lock."""
+        for _ in range(_TRIES_AT_START):
+            if self._sync() != sqlite3.SQLITE_BUSY:
+                return
 
-    def save(self, update: Update) -> None:
-        state = msgspec.json.encode(update.state)
+    def recall(self, collector: str) -> Kept | None:
         with self._changed:
-            self._incidents = dict(
-                list((self._incidents | update.incidents).items())[-MAX_INCIDENTS:]
-            )
-            self._state = state
+            return self._unrecalled.pop(collector, None)
+
+    def save(self, collector: str, kept: Kept) -> None:
+        with self._changed:
+            if collector not in self._unrecalled:  # Else it lacks what the file holds.
+                self._kept[collector] = kept
+                self._saves += 1
+                self._changed.notify_all()
+
+    def flush(self, seconds: float, *, check: bool = False) -> None:
+        """Wait until all is on disk, at most this long. `check` writes even if nothing is new."""
+        with self._changed:
+            self._saves += check
             self._changed.notify_all()
-
-    def flush(self, seconds: float) -> None:
-        """Wait until all is on disk, at most this long."""
-        with self._changed:
-            self._changed.wait_for(lambda: not (self._state or self._is_writing), seconds)
+            self._changed.wait_for(lambda: self._written_saves == self._saves, seconds)
 
     def run(self) -> None:
-        is_working = self.health.is_up
         while True:
-            if is_working:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._state)
-            else:
+            if not self.health.is_up:
                 time.sleep(RETRY_SECONDS)
-            is_working = self.write()
+            else:
+                with self._changed:
+                    is_due = self._changed.wait_for(
+                        lambda: self._written_saves != self._saves, CHECK_SECONDS
+                    )
+                if not is_due and self._is_intact():
+                    continue
+            self.write()
 
     def write(self) -> bool:
         """Write what `save` was given, and say whether that worked."""
-        with self._changed:
-            incidents, state = self._incidents, self._state
-            self._incidents, self._state, self._is_writing = {}, None, True
-        is_written = self._write(incidents, state)
-        with self._changed:
-            if not is_written:
-                self._incidents, self._state = incidents | self._incidents, self._state or state
-            self._is_writing = False
-            self._changed.notify_all()
-        return is_written
+        return self._sync() == sqlite3.SQLITE_OK
 
-    def _write(self, incidents: dict[str, bytes], state: bytes | None) -> bool:
-        try:
-            with closing(self._connect()) as database, database:
-                database.execute("BEGIN IMMEDIATE")
-                database.execute(f"PRAGMA user_version = {FORMAT}")
-                database.executemany(
-                    "INSERT INTO incidents (id, json) VALUES (?, ?)"
-                    " ON CONFLICT (id) DO UPDATE SET json = excluded.json",
-                    [(key, text.decode()) for key, text in incidents.items()],
-                )
-                database.execute(
-                    "DELETE FROM incidents"
-                    " WHERE position <= (SELECT max(position) FROM incidents) - ?",
-                    (MAX_INCIDENTS,),
-                )
-                if state:
-                    database.execute("REPLACE INTO state VALUES (1, ?)", (state.decode(),))
-        except (sqlite3.Error, OSError, _NewerFormatError) as error:
-            self._fail(error)
-            return False
+    def _sync(self) -> int | None:
+        """Returns SQLite's result code, or None for an error of another kind."""
+        for may_set_aside in (True, False):
+            try:
+                self._read_once()
+                self._write()
+            except _ERRORS as error:
+                code = getattr(error, "sqlite_errorcode", None)
+                code = code and code & 0xFF
+                if not (may_set_aside and code in _DAMAGE and self._set_aside(error)):
+                    self.health.failed(
+                        f"cannot use {self._path}: {error}; kills are still counted and logged"
+                    )
+                    return code
+            else:
+                break
         self.health.worked()
-        return True
+        return sqlite3.SQLITE_OK
+
+    def _read_once(self) -> None:
+        if self._is_read:
+            return
+        with self._transaction() as database:
+            found, bad_rows = tables.read(database)
+        if bad_rows:
+            problem = f"moved {counted(bad_rows, 'bad row')} of {self._path} to its table `damaged`"
+            self.health.stumbled(problem, "rows")
+        with self._changed:
+            self._kept |= found
+            self._unrecalled, self._is_read = found, True
+
+    def _write(self) -> None:
+        with self._changed:
+            all_kept, saves = dict(self._kept), self._saves
+        with self._transaction() as database:
+            writers = tables.writers(database)
+            for collector, kept in all_kept.items():
+                written = self._written.get(collector, {})
+                if writers.get(collector) != self._writer:
+                    written = {}
+                tables.write(database, collector, kept, writer=self._writer, written=written)
+        self._written = {c: {e.id: e for e in kept.entries} for c, kept in all_kept.items()}
+        with self._changed:
+            self._written_saves = saves
+            self._changed.notify_all()
+
+    def _is_intact(self) -> bool:
+        with suppress(*_ERRORS), closing(self._connect()) as database:
+            return tables.writers(database).keys() >= self._written.keys()
+        return False
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self._path, timeout=2, isolation_level=None)
-        try:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise _NewerFormatError(f"a newer swaplens wrote it (format {version})")
-            if version == 0:
-                database.executescript(_SCHEMA)
-        except BaseException:
-            database.close()
-            raise
+        database = sqlite3.connect(self._path, timeout=LOCK_SECONDS, isolation_level=None)
+        database.text_factory = lambda text: text.decode(errors="replace")
+        self._inode = self._path.stat().st_ino
         return database
 
-    def _fail(self, error: Exception) -> None:
-        code = getattr(error, "sqlite_errorcode", None)
-        if isinstance(error, ValueError) or (code is not None and code & 0xFF in _DAMAGE):
-            aside = self._path.with_name(f"{FILE_NAME}.damaged-{time.time_ns()}")
-            try:
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with closing(self._connect()) as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            tables.prepare(database)
+            yield database
+
+    def _set_aside(self, error: Exception) -> bool:
+        aside = self._path.with_name(f"{FILE_NAME}.damaged-{time.time_ns()}")
+        try:
+            if self._path.stat().st_ino == self._inode:  # Else another agent has replaced it.
                 self._path.rename(aside)
-            except OSError as second:
-                error = second
-            else:
                 self.health.stumbled(
                     f"{self._path} is damaged ({error}); kept as {aside}", aside.name
                 )
-                return
-        self.health.failed(f"cannot use {self._path}: {error}; kills are still counted and logged")
+        except OSError:
+            return False
+        return True

@@ -1,60 +1,70 @@
-"""Hands incidents to the log, the store and Kubernetes Events. None of them can stall sampling."""
+"""Hands incidents to standard output, the store and Kubernetes Events.
 
-import json
-import queue
-import sys
+Each has a thread of its own. The sampler waits only for the store, and at most 0.1 s in a step.
+"""
+
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-import msgspec
-
+from swaplens.health import Health
 from swaplens.kube.events import EventWriter
-from swaplens.model.oom.incident import Incident
-from swaplens.model.oom.state import MAX_INCIDENTS, Update
+from swaplens.model.journal import Journal, Kept, News
 from swaplens.store.database import IncidentStore
+from swaplens.store.output import LineWriter
 
+RESTART_SECONDS = 5.0
 _STORE_PATIENCE = 0.1  # With a healthy disk, an incident is stored before it is served.
 
 
-def log_line(incident: Incident) -> str:
-    """ASCII only, so that no process name can steer the terminal of whoever reads the log."""
-    text = json.dumps(msgspec.to_builtins(incident), separators=(",", ":"))
-    return text.replace("\x7f", "\\u007f") + "\n"
+class Sinks(Journal):
+    def __init__(
+        self, output: LineWriter, store: IncidentStore | None, events: EventWriter | None
+    ) -> None:
+        self._output, self._store, self._events = output, store, events
+        if store:
+            with _contained(store.health):
+                store.open()
+        for sink in (output, store, events):
+            if sink:
+                arguments = (sink.health, sink.run)
+                threading.Thread(target=_keep_running, args=arguments, daemon=True).start()
 
+    def recall(self, collector: str) -> Kept | None:
+        self._output.check()
+        return self._store.recall(collector) if self._store else None
 
-class Sinks:
-    def __init__(self, store: IncidentStore | None, events: EventWriter | None) -> None:
-        self._store = store
-        self._events = events
-        self._to_log: queue.Queue[Incident] = queue.Queue(MAX_INCIDENTS)
-        for work in (self._log, store and store.run, events and events.run):
-            if work:
-                threading.Thread(target=work, daemon=True).start()
-
-    def send(self, update: Update) -> None:
-        for incident in update.news:
-            with suppress(queue.Full):
-                self._to_log.put_nowait(incident)
-            if self._events:
-                self._events.add(incident)
+    def record(self, collector: str, kept: Kept, news: Sequence[News]) -> None:
+        for sink in (self._output, self._events):
+            for each in news:
+                if sink:
+                    with _contained(sink.health):
+                        sink.add(each)
         if self._store:
-            self._store.save(update)
-            self._store.flush(_STORE_PATIENCE)
+            self._store.save(collector, kept)
+            self._store.flush(_STORE_PATIENCE if self._store.health.is_up else 0)
 
     def flush(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+        """Before the agent ends. Waits at most this long for each sink."""
         if self._store:
-            self._store.flush(seconds)
-        while self._to_log.unfinished_tasks and time.monotonic() < deadline:
-            time.sleep(0.01)
+            self._store.flush(seconds, check=True)
+        self._output.flush(seconds)
+        if self._events:
+            self._events.flush(seconds)
 
-    def _log(self) -> None:
-        # Unbuffered, so that a full pipe leaves no lock held for the interpreter's exit to wait on.
-        with open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as output:
-            while True:
-                line = log_line(self._to_log.get()).encode()
-                with suppress(OSError):
-                    while line:
-                        line = line[output.write(line) or 0 :]
-                self._to_log.task_done()
+
+@contextmanager
+def _contained(health: Health) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        health.failed(f"{type(error).__name__}: {error}")
+
+
+def _keep_running(health: Health, run: Callable[[], None]) -> None:
+    """A sink takes an incident off its queue only when it is done, so an error loses none."""
+    while True:
+        with _contained(health):
+            run()
+        time.sleep(RESTART_SECONDS)

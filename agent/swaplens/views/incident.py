@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from swaplens.api.schema.top import share
+from swaplens.model.oom.advice import swappiness_forbids_swap
 from swaplens.model.oom.incident import History, Incident, Limit, Witness
 from swaplens.model.snapshot import Boundary, SwapVerdict
 from swaplens.text import duration, size, timestamp
@@ -77,7 +78,11 @@ def _of(limit: Limit) -> str:
 
 
 def _boundary(incident: Incident) -> str:
+    if incident.limit_cgroup:
+        return f"it hit the memory limit{_of(incident.limit_bytes)} on {incident.limit_cgroup}"
     text = _BOUNDARIES[incident.boundary].format(of=_of(incident.limit_bytes))
+    if incident.numa_nodes:
+        text = f"NUMA node {incident.numa_nodes}, to which the allocation was bound, ran out of RAM"
     if "{of}" not in _BOUNDARIES[incident.boundary] and isinstance(incident.limit_bytes, int):
         text += f" (its own limit was {size(incident.limit_bytes)})"
     return text
@@ -86,6 +91,8 @@ def _boundary(incident: Incident) -> str:
 def _swap(incident: Incident) -> str:
     used, entitlement = incident.swap_used_bytes, incident.entitlement_bytes
     text = _SWAP[incident.swap]
+    if incident.swap == "unused" and swappiness_forbids_swap(incident):
+        text = "swap was left, but vm.swappiness is 0"
     if not isinstance(entitlement, int) or not entitlement:
         return f"{text} ({size(used)} in swap)" if used else text
     if used is None:

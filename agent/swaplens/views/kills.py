@@ -1,5 +1,6 @@
 """The list of kills, and the answer about a pod that had none."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
@@ -64,8 +65,8 @@ def no_kill_lines(
     yield from paragraph(Text(cuda), page)
     for pod in pods[:1]:
         is_restarted = any(t.container_id != c.id for c in pod.containers for t in c.terminations)
-        previous = " --previous" if is_restarted else ""
-        yield outside(f"  kubectl -n {pod.namespace} logs {pod.name}{previous}")
+        command = ["kubectl", "-n", pod.namespace, "logs", pod.name, *["--previous"] * is_restarted]
+        yield outside(f"  {shlex.join(command)}")
 
 
 def _endings(pod: Pod, now: float) -> list[str]:

@@ -4,14 +4,23 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from swaplens.client.selection import latest
 from swaplens.model.oom.incident import Incident
-from swaplens.model.oom.selection import latest
 from swaplens.text import counted
 from swaplens.views.incident import incident_lines
 from swaplens.views.kills import list_lines
 from swaplens.views.terminal import FAINT, Page, outside, paragraph
 
 _MOST_OTHERS = 5
+
+
+def without_details(count: int, name: str | None, origin: str) -> str:
+    """For kills that the metrics count and no incident tells of."""
+    whose = f" of {name}" if name else ""
+    return (
+        f"{counted(count, 'OOM kill')}{whose} counted with no details kept, according to {origin}."
+        " `swaplens oom --from` reads the details from an agent's log."
+    )
 
 
 def overview(incidents: Sequence[Incident], origin: str, now: float, page: Page) -> Iterator[Text]:

@@ -8,7 +8,7 @@ from swaplens.model.readings import Events
 
 FRESH_SECONDS = 5.0
 LAG_SECONDS = 60.0  # For one witness of a kill to follow another.
-_SUSPECT_LOOKS = 4
+_SUSPECT_LOOKS = 4  # For how long a removed cgroup may be that of a kill still being counted.
 
 
 class Counters:
@@ -17,8 +17,8 @@ class Counters:
         self._bookings = bookings
         self._looks = 0
         self._last_kills: dict[str, int] = {}
-        self._rose: dict[str, float] = {}
-        self._vanished: dict[str, int] = {}  # By the look that missed them.
+        self._rose: dict[str, float] = {}  # When each counter was seen to rise.
+        self._vanished: dict[str, int] = {}  # Removed cgroups, and the look that noticed.
         self._unmatched: dict[str, float] = {}  # Since when a booking has exceeded its counter.
 
     def follow(self, now: float, events: Mapping[str, Events], was_settled: bool) -> None:
@@ -40,7 +40,7 @@ class Counters:
         self._drop_unmatched_bookings(now)
 
     def _drop_unmatched_bookings(self, now: float) -> None:
-        """The log may be ahead for a while. After that, it told of a cgroup that is gone."""
+        """Cut a booking down to its counter, once that has had time to catch up with the log."""
         since, self._unmatched = self._unmatched, {}
         for path, booked in list(self._bookings.items()):
             events = self.events.get(path)
@@ -74,7 +74,7 @@ class Counters:
         return self._rose.get(path) if self._looks > 2 else None
 
     def suspect(self, path: str) -> str:
-        """Go down from `path` for as long as just one cgroup there vanished with the kill."""
+        """The likely victim of a kill counted at `path`: the one cgroup just removed below it."""
         gone = [each for each in self._vanished if is_within(each, path)]
         while len(children := [each for each in gone if parent(each) == path]) == 1:
             path = children[0]

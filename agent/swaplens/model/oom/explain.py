@@ -9,18 +9,18 @@ from swaplens.model.identity.layout import Cgroup, Layout
 from swaplens.model.identity.members import expected_entitlement
 from swaplens.model.identity.pods import ContainerSpec, Pod
 from swaplens.model.identity.roster import Roster
+from swaplens.model.journal import Notice
 from swaplens.model.oom.advice import advice_for
-from swaplens.model.oom.incident import Incident, MakeUp, Witness, to_limit
+from swaplens.model.oom.incident import Incident, MakeUp, Victim, Witness, to_limit
 from swaplens.model.oom.ledger import NOTHING, Kill
 from swaplens.model.oom.limit_hits import Domain
-from swaplens.model.oom.report import Report
+from swaplens.model.oom.report import Charged, Report
 from swaplens.model.oom.verdict import Scene, boundary_of, swap_bounds, swap_verdict
 from swaplens.model.snapshot import Boundary, NodeMemory
 
 _PAUSE_OOM_SCORE_ADJ = -998
-_SANDBOX = ContainerSpec(
-    ""
-)  # The pause container or a runtime's helper: in the pod, not the user's.
+# The pause container or a runtime's helper: in the pod, but not the user's.
+_SANDBOX = ContainerSpec("")
 _NEAR_DOMAINS = ("container", "pod", "unit")  # The log's figures for these are about the victim.
 
 
@@ -50,25 +50,23 @@ def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | 
     least, most = swap_bounds(report, domain, scene, entitlement, siblings_entitled)
     is_swap_known = spec is not _SANDBOX and (least == most or scene.swap is not None)
 
-    incident = Incident(
-        id=kill.id,
-        time=None if kill.time is None else datetime.fromtimestamp(round(kill.time, 3), UTC),
-        node=around.node_name,
+    incident = structs.replace(
+        bare_incident(kill, around.layout, around.node_name),
         container=spec.name or None if spec else None,
-        unit=cgroup.unit or None,
         boundary=boundary,
         swap=swap_verdict(entitlement, (least, most), report, scene),
-        approximate=kill.approximate,
-        witnesses=_witnesses(kill),
-        pod_uid=cgroup.pod_uid or None,
-        container_id=cgroup.container_id or None,
-        victim=report.victim if report else None,
+        victim=_victim(report) if report else None,
         processes=report.processes if report else None,
         request_bytes=spec.request if spec else None,
         limit_bytes=to_limit(limit),
         entitlement_bytes=to_limit(entitlement),
         swap_used_bytes=int(least) if is_swap_known else None,
         memory=_make_up(report, domain, scene),
+        limit_cgroup=report.domain
+        if report and _is_foreign_limit(report, domain, cgroup)
+        else None,
+        numa_nodes=report.numa_nodes if report else None,
+        swappiness=scene.swappiness,
     )
     if pod:
         incident = structs.replace(
@@ -78,11 +76,53 @@ def explain(kill: Kill, scene: Scene, around: Surroundings, earlier: Incident | 
             workload_kind=pod.workload_kind or None,
             workload=pod.workload or None,
             qos=pod.qos,
+            memory_volumes=tuple(volume.name for volume in pod.memory_volumes),
         )
     if earlier:
         incident = incident.filled_from(earlier)
     no_swap = (expected.reason or "kubelet_no_swap") if expected else None
     return structs.replace(incident, advice=advice_for(incident, no_swap))
+
+
+def bare_incident(kill: Kill, layout: Layout, node_name: str | None) -> Incident:
+    """When and where, without an explanation."""
+    cgroup = layout.locate(kill.path)
+    return Incident(
+        id=kill.id,
+        time=None if kill.time is None else datetime.fromtimestamp(round(kill.time, 3), UTC),
+        node=node_name,
+        unit=cgroup.unit or None,
+        approximate=kill.approximate,
+        witnesses=_witnesses(kill),
+        pod_uid=cgroup.pod_uid or None,
+        container_id=cgroup.container_id or None,
+    )
+
+
+def notice_of(incident: Incident) -> Notice | None:
+    if not (incident.namespace and incident.pod):
+        return None
+    victim = f" ({incident.victim.name})" if incident.victim else ""
+    return Notice(
+        node=incident.node,
+        namespace=incident.namespace,
+        pod=incident.pod,
+        pod_uid=incident.pod_uid,
+        container=incident.container,
+        reason="OOMKilled",
+        message=f"OOM kill in {incident.container or 'the pod'}{victim}: boundary"
+        f" {incident.boundary}, swap {incident.swap}. {incident.advice}",
+    )
+
+
+def _victim(report: Report) -> Victim:
+    process = report.victim
+    return Victim(process.name, process.pid, process.anon, process.oom_score_adj)
+
+
+def _is_foreign_limit(report: Report, domain: Domain | None, victim: Cgroup) -> bool:
+    """Whether the limit was on a slice above the victim's unit, or on something inside it."""
+    return domain in ("unit", "group") and report.domain not in (None, "", victim.path)
 
 
 def _container(kill: Kill, cgroup: Cgroup, pod: Pod, roster: Roster) -> ContainerSpec | None:
@@ -113,7 +153,7 @@ def _ceiling(
     if pod and pod.has_spec and not spec and all(c.limit != pod_limit for c in pod.containers):
         own_limit = math.inf  # Whichever container it was, its own limit is not the pod's.
     boundary = boundary_of(domain, declared, own_limit, pod_limit)
-    if report and report.domain_limit is not None and domain in _NEAR_DOMAINS:
+    if report and report.domain_limit is not None and domain in (*_NEAR_DOMAINS, "group"):
         return boundary, report.domain_limit
     if boundary == "pod":
         return boundary, pod_limit
@@ -121,7 +161,8 @@ def _ceiling(
 
 
 def _make_up(report: Report | None, domain: Domain | None, scene: Scene) -> MakeUp | None:
-    stat = report.stat if report and report.stat and domain in _NEAR_DOMAINS else scene.reading.stat
+    logged = report.stat if report and domain in _NEAR_DOMAINS else None
+    stat = logged or Charged.of(scene.reading.stat)
     if stat.anon is None:
         return None
     return MakeUp(stat.anon, stat.file, stat.shmem, stat.kernel, stat.unevictable)

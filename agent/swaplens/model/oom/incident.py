@@ -1,4 +1,8 @@
-"""The record of one OOM kill that users read and keep."""
+"""The JSON of one OOM kill, which users read and keep.
+
+Every struct here is part of that format, and nothing else is: a field is never renamed, and a new
+one has a default. `explain` fills them from the model's own records.
+"""
 
 import math
 from datetime import datetime
@@ -6,7 +10,6 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from swaplens.model.oom.report import Victim
 from swaplens.model.snapshot import Boundary, SwapVerdict
 
 FORMAT = 1
@@ -22,6 +25,13 @@ def to_limit(value: float | None) -> Limit:
 
 def from_limit(limit: Limit) -> float | None:
     return math.inf if limit == "max" else limit
+
+
+class Victim(Struct, frozen=True):
+    name: str
+    pid: int
+    anon_bytes: int
+    oom_score_adj: int | None = None
 
 
 class MakeUp(Struct, frozen=True):
@@ -79,6 +89,10 @@ class Incident(Struct, frozen=True, tag_field="kind", tag="oom_incident"):
     memory: MakeUp | None = None
     gpus: tuple[GpuUse, ...] = ()
     history: History | None = None
+    limit_cgroup: str | None = None  # Where the limit was, if outside pods and not on `unit`.
+    numa_nodes: str | None = None  # Where only these ran out, and not the whole node.
+    memory_volumes: tuple[str, ...] = ()
+    swappiness: int | None = None
 
     @property
     def subject(self) -> str:

@@ -4,7 +4,7 @@ What a counter shows beyond the ledger's bookings is a kill not yet known. Any n
 looks for a known kill that it could describe, so that nothing counts twice.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from swaplens.model.identity.layout import is_within, lineage, parent
@@ -13,7 +13,7 @@ from swaplens.model.oom.ledger import NOTHING, Count, Kill, Ledger
 from swaplens.model.oom.report import Report
 from swaplens.model.readings import Events
 
-MAX_KILLS_AT_ONCE = 100  # From one counter. Older ones make one lump that is only counted.
+MAX_KILLS_AT_ONCE = 100  # From one counter. Older ones are counted, and get no incident.
 _SINGLE = Count(1)
 _GROUP_SECONDS = 1.0  # For all of a group kill to show in the counters.
 _EXIT_SECONDS = 300.0  # For a killed container to end.
@@ -41,9 +41,9 @@ class Reconciler:
         self._counters = Counters(ledger.bookings)
         self._now = 0.0
         self._saved_at = max((kill.seen for kill in ledger.kills), default=0.0)
-        self._waiting: dict[str, Count] = {}  # Unbooked at the last look: maybe half a group kill.
-        self._nameless: dict[int, Report] = {}  # Rate-limited, so without a cgroup.
-        self._changed: dict[str, Kill] = {}
+        self._waiting: dict[str, Count] = {}  # Seen in one look only: maybe half a group kill.
+        self._pathless: dict[int, Report] = {}  # Rate-limited reports, which name no cgroup.
+        self._changed: dict[int, Kill] = {}  # By `id()`, as a new kill has no name yet.
 
     @property
     def is_settled(self) -> bool:
@@ -54,24 +54,25 @@ class Reconciler:
         now: float,
         reports: Iterable[Report],
         events: Mapping[str, Events],
-        ended: Iterable[Ended] = (),
+        ended: Sequence[Ended] = (),
         is_named: Callable[[str], bool] = lambda path: True,
     ) -> list[Kill]:
         """Return the kills that are new or better known. `events` lists parents first."""
-        self._now, self._changed = now, {}
+        self._now = now
         self._counters.follow(now, events, self.is_settled)
         for report in reports:
             self._add_report(report)
-        self._add_uncounted_nameless()
+        self._add_uncounted_pathless()
         self._add_unbooked()
+        self.ledger.most_statuses = max(self.ledger.most_statuses, len(ended))
         for container in ended:
             self._add_ended(container, is_named)
-        self.ledger.trim()
-        return list(self._changed.values())
+        changed, self._changed = self._changed, {}
+        return list(changed.values())
 
     def _book(self, kill: Kill, path: str, count: Count) -> None:
         self.ledger.book(kill, path, count)
-        self._changed[kill.id] = kill
+        self._changed[id(kill)] = kill
 
     def _age(self, kill: Kill) -> float:
         """For how long a kill has been known, unless it was old when it was found."""
@@ -81,14 +82,14 @@ class Reconciler:
 
     def _add_report(self, report: Report) -> None:
         ledger, sequence = self.ledger, report.sequence
-        if sequence <= ledger.last_sequence and sequence not in self._nameless:
+        if sequence <= ledger.last_sequence and sequence not in self._pathless:
             known = (k for k in ledger.kills if k.report and k.report.sequence == sequence)
             if (kill := next(known, None)) and kill.booked != _booking(report):
                 self._attach(report, kill)  # More of its group has been logged.
         elif report.path is None:
-            self._nameless[sequence] = report
+            self._pathless[sequence] = report
         else:
-            self._nameless.pop(sequence, None)
+            self._pathless.pop(sequence, None)
             self._place(report)
         ledger.last_sequence = max(ledger.last_sequence, sequence)
 
@@ -119,7 +120,7 @@ class Reconciler:
         # An earlier run without the log may have counted it, as a kill that is closed by now.
         is_old = report.time is not None and report.time < self._saved_at
         if match or not is_old or self._counters.has_room(path or "", _booking(report)):
-            self._attach(report, match or self.ledger.add(path or "", self._now, report.sequence))
+            self._attach(report, match or self.ledger.add(path or "", self._now))
 
     def _attach(self, report: Report, kill: Kill) -> None:
         if not kill.report and report.time is not None:
@@ -129,18 +130,18 @@ class Reconciler:
         kill.path = kill.path if report.path is None else report.path
         self._book(kill, kill.booked_at if report.path is None else report.path, _booking(report))
 
-    def _add_uncounted_nameless(self) -> None:
-        """Counters place a kill that the log does not. One that they do not show is the node's."""
+    def _add_uncounted_pathless(self) -> None:
+        """A report without a cgroup waits for the counters, unless they show no kill for it."""
         shown = [self._counters.unbooked(p).kills for p in self._counters.events if not parent(p)]
         covered = max([0, *shown])
-        for sequence in list(self._nameless)[covered:]:
-            self._place(self._nameless.pop(sequence))
+        for sequence in list(self._pathless)[covered:]:
+            self._place(self._pathless.pop(sequence))
 
     # The counters.
 
     def _add_unbooked(self) -> None:
         before, self._waiting = self._waiting, {}
-        below: dict[str, Count] = {}  # What waits further down is not the ancestor's.
+        below: dict[str, Count] = {}  # What still waits in a child, which its ancestors show too.
         singles: list[Kill] = []
         for path in reversed([p for p, each in self._counters.events.items() if each.oom_kill]):
             left = self._counters.unbooked(path).plus(below.get(path, NOTHING), -1)
@@ -150,11 +151,11 @@ class Reconciler:
             if (waiting := left.plus(steady, -1)) != NOTHING:
                 self._waiting[path] = waiting
                 below |= {p: below.get(p, NOTHING).plus(waiting) for p in lineage(parent(path))}
-        if len(singles) == len(self._nameless) and len({kill.path for kill in singles}) == 1:
-            for kill, report in zip(singles, self._nameless.values(), strict=True):
+        if len(singles) == len(self._pathless) and len({kill.path for kill in singles}) == 1:
+            for kill, report in zip(singles, self._pathless.values(), strict=True):
                 self._attach(report, kill)
         if singles or self.is_settled:
-            self._nameless = {}
+            self._pathless = {}
 
     def _add_counted(self, path: str, count: Count) -> list[Kill]:
         """Book the fewest kills that explain `count`."""
@@ -166,9 +167,9 @@ class Reconciler:
         apart = min(number, MAX_KILLS_AT_ONCE)
         shares = [share] * apart
         if number > apart:
-            lump = self.ledger.add(path, self._now)
-            lump.number = number - apart
-            self._book(lump, path, count.plus(share, -apart))
+            oldest = self.ledger.add(path, self._now)
+            oldest.number = number - apart
+            self._book(oldest, path, count.plus(share, -apart))
         else:
             shares[0] = count.plus(share, 1 - apart)
         kills = []
@@ -190,12 +191,12 @@ class Reconciler:
             came_at_once = count.groups == 1 and self._counters.rose_at(path) is not None
             return count.groups, count.kills <= count.groups or came_at_once
         knows_groups = events.oom_group_kill is not None or events.kills_as_group is False
-        if knows_groups or len(self._nameless) >= count.kills:
+        if knows_groups or len(self._pathless) >= count.kills:
             return count.kills, True
         return 1, count.kills == 1 or bool(events.kills_as_group)
 
     def _begun(self, path: str, count: Count) -> Kill | None:
-        """The group kill of which `count` is the rest."""
+        """A group kill that was booked while it still went on, if `count` is the rest of it."""
         events = self._counters.events[path]
         hides_groups = events.oom_group_kill is None and events.kills_as_group is not False
         for kill in reversed(self.ledger.kills):
@@ -231,22 +232,23 @@ class Reconciler:
             kill.path = path
         if kill and not kill.ended:
             kill.ended, kill.time = container_id, kill.time or time
-            self._changed[kill.id] = kill
+            self._changed[id(kill)] = kill
         self.ledger.mark_counted(container_id)
 
     def _kill_of(self, container: Ended, is_named: Callable[[str], bool]) -> Kill | None:
         """A status names a kill. It adds one only where the counters cannot have shown it."""
         container_id, path, time = container
-        if time is not None and self._boot_time is not None and time < self._boot_time:
-            return self.ledger.add(path, self._now)
+        is_before_boot = time is not None and self._boot_time is not None and time < self._boot_time
         if any(is_within(path, other) for other in self._waiting) or any(
             container_id in other for other in self._counters.events
         ):
             return None  # A later look has the counters' view of it.
+        # Also for a status from before the boot: a clock that steps forward makes one seem so.
         if kill := self._unplaced(container, is_named):
             return kill
-        if self._counters.nearest(path) is None:
+        if is_before_boot or self._counters.nearest(path) is None:
             return self.ledger.add(path, self._now)
+        # Several processes that were taken for one kill turn out to be two.
         for rough in self.ledger.kills:
             has_spare = rough.approximate and rough.booked.kills > 1 and not rough.booked.groups
             if has_spare and is_within(path, rough.booked_at):

@@ -5,20 +5,34 @@ from msgspec import Struct
 from swaplens.model.readings import Stat
 
 
-class Victim(Struct, frozen=True):
+class KilledProcess(Struct, frozen=True):
     name: str
     pid: int
-    anon_bytes: int
+    anon: int
     oom_score_adj: int | None = None
 
 
+class Charged(Struct, frozen=True):
+    """The part of memory.stat that explains a kill, in bytes."""
+
+    anon: int | None = None
+    file: int | None = None
+    shmem: int | None = None
+    kernel: int | None = None
+    unevictable: int | None = None
+
+    @classmethod
+    def of(cls, stat: Stat) -> "Charged":
+        return cls(stat.anon, stat.file, stat.shmem, stat.kernel, stat.unevictable)
+
+
 class Report(Struct, frozen=True):
-    """In a storm the kernel leaves out all but the victim, and for a group kill its cgroup."""
+    """Past 10 reports in 5 s the kernel logs only the victim, and for a group kill its cgroup."""
 
     sequence: int  # Of the first "Killed process" record.
     uptime: float
-    victim: Victim
-    node_wide: bool
+    victim: KilledProcess
+    node_wide: bool  # Physical memory ran out, and no cgroup's limit was hit.
     path: str | None = None  # The victim's cgroup.
     as_group: bool = False
     counted: int = 1  # What it added to `oom_kill`: one for each "Killed process" record.
@@ -28,6 +42,7 @@ class Report(Struct, frozen=True):
     domain: str | None = None
     domain_limit: int | None = None
     domain_swap: int | None = None
-    stat: Stat | None = None
+    stat: Charged | None = None
     victim_swap: int | None = None
     node_swap_free: int | None = None
+    numa_nodes: str | None = None  # Such as "0,2-3", where only those ran out.

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from swaplens.model.identity.pods import ContainerSpec
 from swaplens.model.oom.limit_hits import Domain
-from swaplens.model.oom.report import Report
-from swaplens.model.readings import Reading, Stat
+from swaplens.model.oom.report import Charged, Report
+from swaplens.model.readings import Reading
 from swaplens.model.snapshot import Boundary, SwapVerdict
 
 EXHAUSTED = 0.9
@@ -29,6 +29,7 @@ class Scene(Struct, frozen=True):
     node_swap_total: int | None = None
     node_swap_free_before: int | None = None
     node_swap_free_after: int | None = None
+    swappiness: int | None = None
 
 
 def boundary_of(
@@ -70,10 +71,10 @@ def swap_bounds(
         return report.domain_swap, report.domain_swap
     if domain != "pod":
         return least, max(least, min(most, report.domain_swap))
-    # The log's figure is the whole pod's. Shared memory outlives a container, so where that
-    # prevails, swap that the victim does not map may be a dead one's. Past all entitlements, it is.
+    # The log's figure is the whole pod's. Shared memory outlives a container, so swap that the
+    # victim does not map may be an earlier run's. It surely is if it exceeds all entitlements.
     is_unmapped = report.victim_swap is not None and 2 * report.victim_swap < report.domain_swap
-    if is_unmapped and is_mostly_unswappable(report.stat):
+    if is_unmapped and _is_mostly_shared_or_locked(report.stat):
         possible = (entitlement or math.inf) + siblings_entitled + _SANDBOX_SWAP
         return least, least if report.domain_swap > possible else max(report.domain_swap, least)
     if scene.siblings_swap is not None:
@@ -107,9 +108,12 @@ def _device_was_full(
     if report and report.node_swap_free is not None:
         return report.node_swap_free <= margin
     if before is None or after is None:
-        # The device's state then is lost, but memory that could not swap needed none.
+        # No sample shows the device then. Go by its state now only where little could have swapped.
         has_room_now = after is not None and after > margin
-        return False if has_room_now and report and is_mostly_unswappable(report.stat) else None
+        stays_in_ram = scene.swappiness == 0 or (
+            report and _is_mostly_shared_or_locked(report.stat)
+        )
+        return False if has_room_now and stays_in_ram else None
     # What the victim swapped after the last sample came out of the free swap, and its death
     # gave all of it back.
     least, most = bounds
@@ -119,8 +123,8 @@ def _device_was_full(
     return False if min(before - (most - sampled), after - most) > margin else None
 
 
-def is_mostly_unswappable(stat: Stat | None) -> bool:
-    """Pinned buffers and a noswap tmpfs show as shared memory, and locked pages as unevictable."""
+def _is_mostly_shared_or_locked(stat: Charged | None) -> bool:
+    """A noswap tmpfs shows as shared memory, and locked pages as unevictable."""
     if stat is None or stat.anon is None or stat.shmem is None:
         return False
     return 2 * max(stat.shmem, stat.unevictable or 0) > stat.anon + stat.shmem

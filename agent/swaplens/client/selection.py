@@ -1,11 +1,9 @@
 """Finds the incidents and pods that someone at a terminal asks about."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 
-from msgspec import structs
-
+from swaplens.api.schema.top import Top
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
 
@@ -26,9 +24,16 @@ def latest(incidents: Sequence[Incident]) -> Incident:
     return last
 
 
-def with_repeatable_id(incident: Incident) -> Incident:
-    """The ID of a kill that is not in the log holds the time of the reading, new in each run."""
-    return structs.replace(incident, id=re.sub(r"-[0-9a-f]+\.", "-n", incident.id))
+def counted_kills(top: Top, name: str | None, namespace: str | None, pods: Iterable[Pod]) -> int:
+    """How many kills the metrics count for what was asked. `pods` are those that `name` means."""
+    rows = [row for row in top.containers if namespace in (None, row.namespace)]
+    if name is None:
+        return sum(row.oom_kills for row in rows) if namespace else top.node.oom_kills
+    keys = {(pod.namespace, pod.name) for pod in pods}
+    container = name.split("/")[2] if name.count("/") == 2 else None
+    rows = [r for r in rows if (r.namespace, r.pod) in keys and container in (None, r.container)]
+    units = [u for u in top.units if name in (u.unit, u.unit.removesuffix(".service"))]
+    return sum(row.oom_kills for row in rows) + sum(u.oom_kills for u in units if not namespace)
 
 
 def incidents_named(incidents: list[Incident], name: str, pods: Iterable[Pod]) -> list[Incident]:
