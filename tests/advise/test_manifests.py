@@ -136,7 +136,7 @@ LAUGHS = "- &l0 [x]\n" + "".join(f"- &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in ra
         ("[" * 100_000, "nested over 100 levels"),
         ("a: " + "[" * 100_000, "nest"),
         ("- " * 100_000, "nested over 100 levels"),
-        ("&a [*a]", "nested over 100 levels"),
+        ("&a [*a]", "an unknown alias"),
         (LAUGHS, "its aliases stand for over 16 MiB"),
     ],
     ids=lambda value: str(value)[:20],

@@ -2,7 +2,7 @@ import pytest
 
 from swaplens.advise.history.usage import Vram
 from swaplens.advise.sizing.vram import advise_gpu, check_gpu
-from swaplens.advise.spec import GIB, Container, Vllm
+from swaplens.advise.spec import GIB, Container, ServerMemory
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,6 @@ from swaplens.advise.spec import GIB, Container, Vllm
 )
 def test_step(card, free, shared, current, advised, severities):
     vram = Vram(int((card - free) * GIB), card * GIB, int(free * GIB), shared)
-    gpu = advise_gpu(vram, Container("app", vllm=Vllm(gpu_memory_utilization=current)))
+    gpu = advise_gpu(vram, Container("app", server=ServerMemory(gpu_memory_utilization=current)))
     assert gpu.advised_gpu_memory_utilization == advised
     assert [finding.severity for finding in check_gpu(gpu)] == severities

@@ -4,6 +4,8 @@ import json
 
 from click.testing import CliRunner
 
+from swaplens.advise.manifests.files import Manifest
+from swaplens.advise.manifests.workloads import read_inventory
 from swaplens.cli import main
 
 NODE = ("--node-memory", "64Gi", "--node-swap", "16Gi")
@@ -73,3 +75,13 @@ def refusal(*flags, given=None):
 
 def codes(row):
     return [finding["code"] for finding in row["findings"]]
+
+
+def found(*objects):
+    """The code and severity of every finding for these objects."""
+    rows = advised(*NODE, given=list(objects))
+    return [(finding["code"], finding["severity"]) for row in rows for finding in row["findings"]]
+
+
+def read(*objects):
+    return read_inventory(Manifest("test", item["kind"], item) for item in objects)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from swaplens.advise.finding import Finding
-from swaplens.advise.servers import vllm
+from swaplens.advise.servers.host_memory import check_server
 from swaplens.advise.spec import (
     MIB,
     PAGE,
@@ -17,6 +19,7 @@ from swaplens.advise.spec import (
 from swaplens.text import size
 
 LEAST_LIMIT_RATIO = 1.3
+_CHECK_THE_UNIT = "Check the unit: Mi is mebibytes, m is thousandths of a byte, and none is bytes."
 
 
 def check_spec(workload: Workload, container: Container, node: Node) -> list[Finding]:
@@ -24,13 +27,13 @@ def check_spec(workload: Workload, container: Container, node: Node) -> list[Fin
     return [
         *_memory(container.memory.request or 0, limit, node),
         *_gpus(container),
-        *vllm.check_flags(container.vllm, limit),
+        *check_server(container.server, limit),
     ]
 
 
 def check_workload(workload: Workload, node: Node) -> list[Finding]:
     """The findings about the pod as a whole."""
-    return list(workload.findings)
+    return [*workload.findings, *_sum(workload, node), *_swap(workload, node)]
 
 
 def roomier_limit(request: int, limit: int) -> int | None:
@@ -40,6 +43,40 @@ def roomier_limit(request: int, limit: int) -> int | None:
     return whole_mebibytes(least) if request < limit <= least - PAGE else None
 
 
+def _sum(workload: Workload, node: Node) -> Iterator[Finding]:
+    total = max(workload.totals()[0], workload.pod_memory.request or 0)
+    largest = max(container.memory.request or 0 for container in workload.containers)
+    if largest <= node.memory < total:  # A container that is too large alone has its own finding.
+        yield Finding(
+            "request_exceeds_node",
+            "error",
+            f"The pod requests {size(total)} in all, more than the node's {size(node.memory)}.",
+            "Lower the requests, or use a larger node.",
+        )
+
+
+def _swap(workload: Workload, node: Node) -> Iterator[Finding]:
+    with_swap = node if node.swap_known else replace(node, swap=node.memory, swap_known=True)
+    swapping = [c for c in workload.containers if workload.entitlement(c.memory, with_swap).bytes]
+    if swapping and not node.swap_known:
+        yield Finding(
+            "node_swap_unknown",
+            "warning",
+            "The node does not report its swap, as before Kubernetes 1.33, so the entitlement is "
+            "unknown and no advice relies on it.",
+            "Give --node-swap, which may be 0, or --prometheus.",
+        )
+    if names := ", ".join(c.name for c in swapping if c.autoscaler_recreates):
+        yield Finding(
+            "autoscaler_recreates_pod",
+            "warning",
+            f"A VerticalPodAutoscaler recreates the pod at each change to the request of {names}: "
+            "a container that may swap is not resized in place. It also takes what was swapped "
+            "out for unused, and lowers the request and so the swap.",
+            'Set updateMode to "Off" or Initial, or controlledResources to [cpu].',
+        )
+
+
 def _memory(request: int, limit: int | None, node: Node) -> Iterator[Finding]:
     if request > node.memory:
         yield Finding(
@@ -47,6 +84,13 @@ def _memory(request: int, limit: int | None, node: Node) -> Iterator[Finding]:
             "error",
             f"The request of {size(request)} is more than the node's {size(node.memory)}.",
             "Lower the request, or use a larger node.",
+        )
+    if 0 < request < MIB <= (limit or MIB):
+        yield Finding(
+            "request_too_small",
+            "error",
+            f"A request of {size(request)} reserves nothing, and is entitled to no swap.",
+            _CHECK_THE_UNIT,
         )
     if limit is None:
         yield Finding(
@@ -60,7 +104,7 @@ def _memory(request: int, limit: int | None, node: Node) -> Iterator[Finding]:
             "limit_too_small",
             "error",
             f"No container starts under a limit of {size(limit)}.",
-            "Check the unit: Mi is mebibytes, m is thousandths of a byte, and none is bytes.",
+            _CHECK_THE_UNIT,
         )
     elif roomier := roomier_limit(request, limit):
         yield Finding(

@@ -29,24 +29,12 @@ class Node(Struct, frozen=True):
     swap: int
     kubelet_swaps: bool = True  # Only the agent can tell: no API object shows swapBehavior.
     swap_known: bool = True  # If not, `swap` is 0, so that nothing is sized to rely on it.
+    swappiness: int | None = None  # vm.swappiness, where metrics tell.
 
 
 class Resource(Struct, frozen=True):
     request: int | None = None
     limit: int | None = None
-
-
-class Vllm(Struct, frozen=True):
-    """The sizing flags of a vLLM command line. Sizes are bytes."""
-
-    workers: int = 1
-    cpu_offload: int = 0  # For each worker.
-    kv_offload: int = 0  # For all workers together.
-    swap_space: int | None = None  # For each worker.
-    gpu_memory_utilization: float | None = None
-    version: tuple[int, int] | None = None
-    v0_engine: bool = False
-    unreadable: tuple[str, ...] = ()  # Flags whose value is set at run time.
 
 
 class HostBuffer(Struct, frozen=True):
@@ -60,7 +48,7 @@ class HostBuffer(Struct, frozen=True):
     in_shm: bool = False
 
 
-class Server(Struct, frozen=True):
+class ServerMemory(Struct, frozen=True):
     """What a container's command line and env tell of its memory. No text of them is kept."""
 
     buffers: tuple[HostBuffer, ...] = ()
@@ -86,9 +74,9 @@ class Container(Struct, frozen=True):
     cpu: Resource = Resource()  # In thousandths of a core.
     gpus: dict[str, Resource] = {}  # By resource name.
     memory_backed_shm: bool = False
-    vllm: Vllm = Vllm()
-    server: Server = Server()
+    server: ServerMemory = ServerMemory()
     resources_at: str = ""  # The field that sizes it, such as spec.predictor.model.resources.
+    autoscaler_recreates: bool = False  # To change its memory request, where it may swap.
     injected: bool = False  # In the pod, but not in its template.
 
 
@@ -192,10 +180,11 @@ def pod_spec_path(kind: str) -> tuple[str, ...]:
 
 
 def least_swap(nodes: Iterable[Node]) -> Node | None:
-    """The node on which a request earns least, so that advice holds on the others too."""
+    """The node on which a request is entitled to least, so that advice holds on the others too."""
 
     def rank(node: Node) -> tuple[float, bool, int]:
-        return node.kubelet_swaps * node.swap / node.memory, not node.swap_known, node.memory
+        swaps = node.kubelet_swaps and node.swappiness != 0
+        return swaps * node.swap / node.memory, not node.swap_known, node.memory
 
     return min(nodes, key=rank, default=None)
 

@@ -1,21 +1,28 @@
 """Lists a cluster's workloads and the sizes of its nodes, once."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import replace
 
+from swaplens.advise.finding import Finding
 from swaplens.advise.manifests.files import Manifest
-from swaplens.advise.manifests.workloads import read_workloads
-from swaplens.advise.spec import KINDS, Inventory, Node, Workload, least_swap
+from swaplens.advise.manifests.related import AUTOSCALER, CLAIMS
+from swaplens.advise.manifests.schema import dig, mapping
+from swaplens.advise.manifests.workloads import read_inventory
+from swaplens.advise.spec import KINDS, Inventory, Node, Problem, Workload, least_swap
 from swaplens.errors import SwaplensError
 from swaplens.kube.client import KubeClient
 from swaplens.model.quantity import parse_bytes
 
 PAGE_LENGTH = 500
+_REPORTS_SWAP = (1, 33)
 _CONTROLLERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 
 
@@ -37,21 +44,38 @@ class Cluster:
     def inventory(
         self, *, templates: bool, progress: Callable[[int], object] = lambda count: None
     ) -> Inventory:
-        return Inventory(self.workloads(templates=templates), [])
-
-    def workloads(self, *, templates: bool) -> list[Workload]:
-        """Each workload as its newest pod has it. Only `templates` reads more than pods."""
-        workloads = read_workloads(self._list("Pod", f"/api/v1{self._scope}"))
+        """Each workload as its newest pod has it. `progress` is told how many pods were read."""
+        workloads, problems = read_inventory(self._objects(progress))
         if templates:
-            declared = {
-                workload.key: workload
-                for kind in _CONTROLLERS
-                for workload in read_workloads(
-                    self._list(kind, f"/apis/{KINDS[kind]}{self._scope}")
-                )
-            }
+            lists = (self._list(kind, f"/apis/{KINDS[kind]}{self._scope}") for kind in _CONTROLLERS)
+            declared = {w.key: w for w in read_inventory(chain.from_iterable(lists)).workloads}
             workloads = [_with_template(w, declared.get(w.key, w)) for w in workloads]
-        return sorted(workloads, key=lambda workload: workload.key)
+        return Inventory(sorted(workloads, key=attrgetter("key", "part")), problems)
+
+    def _objects(self, progress: Callable[[int], object]) -> Iterator[Manifest | Problem]:
+        has_claims = False
+        for count, pod in enumerate(self._list("Pod", f"/api/v1{self._scope}"), 1):
+            has_claims = has_claims or bool(dig(pod.body, "spec", "resourceClaims"))
+            if count % PAGE_LENGTH == 0:
+                progress(count)
+            yield pod
+        yield from self._if_served(AUTOSCALER, "autoscaling.k8s.io")
+        for kind in CLAIMS if has_claims else ():
+            yield from self._if_served(kind, "resource.k8s.io")
+
+    def _if_served(self, kind: str, group: str) -> Iterator[Manifest | Problem]:
+        """The report does without these, where they are not installed or may not be listed."""
+        try:
+            served = msgspec.json.decode(self._client.get(f"/apis/{group}", {}))
+        except (SwaplensError, msgspec.DecodeError):
+            return
+        try:
+            if version := dig(served, "preferredVersion", "groupVersion"):
+                yield from self._list(kind, f"/apis/{version}{self._scope}")
+        except SwaplensError as error:
+            reason = f"{kind}s are not taken into account: {error}"
+            finding = Finding("not_listed", "info", reason, f"Allow this user to list {kind}s.")
+            yield Problem(self._client.host, None, finding)
 
     def node_of(self, workload: Workload) -> Node | None:
         """The pod's own node, or the least favourable of those that its nodeSelector allows."""
@@ -68,11 +92,9 @@ class Cluster:
         for _, _, node in self._list("Node", "/api/v1"):
             status, metadata = node.get("status", {}), node["metadata"]
             if memory := parse_bytes(status.get("capacity", {}).get("memory", 0)):
-                # The kubelet reports -1 where it could not read the size.
-                swap = max(0, status.get("nodeInfo", {}).get("swap", {}).get("capacity", 0))
-                machines[metadata["name"]] = _Machine(
-                    metadata.get("labels", {}), Node(memory, swap)
-                )
+                swap = _swap(mapping(status, "nodeInfo"))
+                size = Node(memory, swap or 0, swap_known=swap is not None)
+                machines[metadata["name"]] = _Machine(metadata.get("labels", {}), size)
         return machines
 
     def _list(self, kind: str, prefix: str) -> Iterator[Manifest]:
@@ -87,6 +109,14 @@ class Cluster:
             if not page.metadata.get("continue"):
                 return
             query["continue"] = page.metadata["continue"]
+
+
+def _swap(info: dict[str, Any]) -> int | None:
+    """A kubelet that reports swap leaves it out when there is none, and gives -1 for an error."""
+    if (capacity := dig(info, "swap", "capacity")) is not None:
+        return capacity if capacity >= 0 else None
+    version = re.match(r"v(\d+)\.(\d+)", str(info.get("kubeletVersion")))
+    return 0 if version and (int(version[1]), int(version[2])) >= _REPORTS_SWAP else None
 
 
 def _with_template(pod: Workload, template: Workload) -> Workload:

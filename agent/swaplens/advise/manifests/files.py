@@ -1,138 +1,130 @@
 """Finds the Kubernetes objects in files, folders and standard input."""
 
 import json
-import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import msgspec
-import yaml
-
-from swaplens.errors import SwaplensError
+from swaplens.advise.finding import Finding
+from swaplens.advise.manifests.documents import TOO_DEEP, Unreadable, read_documents
+from swaplens.advise.spec import Problem, WorkloadKey
 from swaplens.text import size
 
 LARGEST_FILE = 256 << 20
-MOST_ALIASED = 16 << 20
-DEEPEST_NESTING = 100
 SUFFIXES = (".yaml", ".yml", ".json")
 
-_RESOLVED = (":null", ":bool", ":int", ":merge")
-_SPACE = re.compile(r"\s*")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_LISTS_FILES = ("resources", "bases")
+_CHANGES_NO_SIZE = ("apiVersion", "kind", "metadata", "labels", "commonLabels", "commonAnnotations")
 
 
 class Manifest(NamedTuple):
     origin: str
-    kind: str
+    kind: str  # Empty for a document without one, such as a chart's values.
     body: dict[str, Any]
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]  # Either base.
-    """Leaves dates, floats and `=` as text: quantities stay exact, and CRDs load."""
+def bad_input(origin: str, cause: str, key: WorkloadKey | None = None) -> Problem:
+    fix = "Correct it, or leave it out."
+    return Problem(origin, key, Finding("bad_input", "error", f"{origin}: {cause}", fix))
 
 
-_Loader.yaml_implicit_resolvers = {
-    first: [(tag, form) for tag, form in resolvers if tag.endswith(_RESOLVED)]
-    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-
-
-def read_manifests(paths: Iterable[str]) -> Iterator[Manifest]:
-    """Every object that has a kind, with Lists opened. The path `-` is standard input."""
+def read_manifests(paths: Iterable[str]) -> Iterator[Manifest | Problem]:
+    """Every object, with Lists opened, and what could not be read. `-` is standard input."""
     for path in paths:
         if path == "-":
             yield from _read("standard input", sys.stdin.buffer)
-            continue
-        try:
-            for file in _files(Path(path)):
-                with file.open("rb") as stream:
-                    yield from _read(str(file), stream)
-        except OSError as error:
-            raise SwaplensError(f"{error.filename or path}: {error.strerror}") from error
+        elif Path(path).is_dir():
+            yield from _read_folder(Path(path))
+        elif Path(path).name in _KUSTOMIZATIONS:
+            yield _not_rendered(Path(path).parent)
+        else:
+            yield from _read_file(Path(path))
 
 
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(
+def _read_folder(folder: Path) -> Iterator[Manifest | Problem]:
+    """Under a kustomization only the files that it lists are whole objects. Others are patches."""
+    files = sorted(
         file
-        for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        for file in folder.rglob("*")
+        if (file.suffix.lower() in SUFFIXES or file.name in _KUSTOMIZATIONS)
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
         and not file.is_dir()
     )
+    readable = {file.resolve() for file in files}
+    kustomized = {file.parent: file for file in files if file.name in _KUSTOMIZATIONS}
+    readable |= {root.resolve() for root in kustomized}
+    listed, unrendered = set[Path](), set[Path]()
+    for root, file in kustomized.items():
+        settings = next((m.body for m in _read_file(file) if isinstance(m, Manifest)), {})
+        lists = (settings.get(field) for field in _LISTS_FILES)
+        names = (str(name) for names in lists if isinstance(names, list) for name in names)
+        paths = {(root / name.replace("\0", "")).resolve() for name in names}
+        listed |= paths
+        if settings.keys() - {*_LISTS_FILES, *_CHANGES_NO_SIZE} or not paths <= readable:
+            unrendered.add(root)
+    for file in files:
+        owner = next((parent for parent in file.parents if parent in kustomized), None)
+        if owner is None or file.resolve() in listed:
+            yield from _read_file(file)
+        elif file != kustomized[owner]:
+            unrendered.add(owner)
+    yield from map(_not_rendered, sorted(unrendered))
 
 
-def _read(origin: str, stream: BinaryIO) -> Iterator[Manifest]:
+def _not_rendered(folder: Path) -> Problem:
+    finding = Finding(
+        "kustomize_not_rendered",
+        "warning",
+        f"{folder}: a Kustomize folder, whose patches and other changes are not applied.",
+        f"Run: kubectl kustomize {shlex.quote(str(folder))} | swaplens advise -f -",
+    )
+    return Problem(str(folder), None, finding)
+
+
+def _read_file(file: Path) -> Iterator[Manifest | Problem]:
+    try:
+        with file.open("rb") as stream:
+            yield from _read(str(file), stream)
+    except OSError as error:
+        yield bad_input(str(file), error.strerror or "cannot be read")
+
+
+def _read(origin: str, stream: BinaryIO) -> Iterator[Manifest | Problem]:
+    try:
+        for document in read_documents(_text(stream)):
+            if isinstance(document, Unreadable):
+                yield bad_input(origin, str(document))
+            else:
+                yield from (Manifest(origin, *found) for found in _objects([document]))
+    except Unreadable as error:
+        yield bad_input(origin, str(error))
+    except RecursionError:
+        yield bad_input(origin, TOO_DEEP)
+
+
+def _text(stream: BinaryIO) -> str:
     data = stream.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:
-        raise SwaplensError(f"{origin}: larger than {size(LARGEST_FILE)}")
+        raise Unreadable(f"larger than {size(LARGEST_FILE)}")
     try:
-        text = data.decode(json.detect_encoding(data))
-        for kind, body in _objects(_documents(origin, text)):
-            yield Manifest(origin, kind, body)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise SwaplensError(f"{origin}: line {line}: not UTF-8 text") from error
-    except yaml.MarkedYAMLError as error:
-        # Not the error's own text, which quotes the line, and so maybe a secret.
-        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = "; a Helm template must be rendered first" if re.search(r"{{[- ]", text) else ""
-        raise SwaplensError(f"{origin}: {where}not YAML or JSON: {error.problem}{hint}") from error
-    except (yaml.YAMLError, ValueError, LookupError) as error:  # Such as `!!int` on a word.
-        raise SwaplensError(f"{origin}: not YAML or JSON") from error
-    except RecursionError as error:
-        raise SwaplensError(f"{origin}: nested over {DEEPEST_NESTING} levels deep") from error
-
-
-def _documents(origin: str, text: str) -> Iterable[Any]:
-    try:
-        return list(_json_values(text))
-    except json.JSONDecodeError:
-        _check_shape(origin, text)
-        return yaml.load_all(text, _Loader)
-
-
-def _json_values(text: str) -> Iterator[Any]:
-    """One value, or several in a row, as jq prints them."""
-    decoder, position = json.JSONDecoder(parse_float=str), 0
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        value, position = decoder.raw_decode(text, space.end())
-        msgspec.json.encode(value)  # Refuses half of a surrogate pair, which cannot be printed.
-        yield value
-
-
-def _check_shape(origin: str, text: str) -> None:
-    """Before loading: libyaml's composer recurses in C, and aliases can multiply a small file."""
-    aliased, lengths = 0, dict[str | None, int]()
-    open_nodes: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, _Loader):
-        position = aliased + (event.end_mark.index if event.end_mark else 0)
-        if isinstance(event, yaml.ScalarEvent):
-            lengths[event.anchor] = len(event.value)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, position))
-            if len(open_nodes) > DEEPEST_NESTING:
-                raise RecursionError
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_nodes.pop()
-            lengths[anchor] = position - start
-        elif isinstance(event, yaml.AliasEvent):
-            aliased += lengths.get(event.anchor, 0)
-            if aliased > MOST_ALIASED:
-                raise SwaplensError(f"{origin}: its aliases stand for over {size(MOST_ALIASED)}")
+        raise Unreadable(f"line {line}: not UTF-8 text") from error
 
 
 def _objects(items: Iterable[Any], implied_kind: str = "") -> Iterator[tuple[str, Any]]:
     """Each object with its kind. The API server's lists name their items' kind only once."""
     for item in items:
-        kind = item.get("kind", implied_kind) if isinstance(item, dict) else None
         if isinstance(item, list):
             yield from _objects(item, implied_kind)
-        elif not isinstance(kind, str):
-            continue
-        elif kind.endswith("List") and isinstance(item.get("items"), list):
-            yield from _objects(item["items"], kind.removesuffix("List"))
-        elif kind:
-            yield kind, item
+        elif isinstance(item, dict):
+            kind = item.get("kind", implied_kind)
+            kind = kind if isinstance(kind, str) else ""
+            if kind.endswith("List") and isinstance(item.get("items"), list):
+                yield from _objects(item["items"], kind.removesuffix("List"))
+            else:
+                yield kind, item

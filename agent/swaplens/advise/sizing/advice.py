@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from swaplens.advise.checks import LEAST_LIMIT_RATIO
 from swaplens.advise.history.usage import Usage
-from swaplens.advise.servers import vllm
 from swaplens.advise.spec import (
     MIB,
     Container,
@@ -124,7 +123,7 @@ def _floors(container: Container, usage: Usage, policy: Policy) -> list[_Floor]:
     startup = max(usage.startup_peak or 0, policy.startup_peak or 0)
     floors = [
         _Floor(startup, "the start-up peak"),
-        _Floor(vllm.least_limit(container.vllm), "what vLLM pins"),
+        _Floor(container.server.least_limit, "what vLLM pins"),
     ]
     today = container.memory.limit or 0
     if usage.observed < min(TOO_SHORT_TO_LOWER, policy.window / 2):

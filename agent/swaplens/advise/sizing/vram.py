@@ -24,7 +24,7 @@ class GpuAdvice(Struct, frozen=True):
 def advise_gpu(vram: Vram, container: Container) -> GpuAdvice:
     target = 2 * GIB if vram.total > LARGE_CARD else GIB
     shared = vram.shared or any(name.endswith(".shared") for name in container.gpus)
-    advised = current = container.vllm.gpu_memory_utilization
+    advised = current = container.server.gpu_memory_utilization
     if current is not None:
         down, up = round(current - STEP, 4), round(current + STEP, 4)
         if vram.headroom < target and down > 0:

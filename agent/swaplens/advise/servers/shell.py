@@ -1,0 +1,99 @@
+"""Splits a container's command into words, as the kubelet and then a shell would.
+
+    TP=4  # Comments, quotes, variables and continued lines are followed. Nothing is run.
+    exec vllm serve "$MODEL" -tp ${TP} --cpu-offload-gb "${OFFLOAD:-10}" $EXTRA_ARGS
+
+Every branch of a script counts. A variable that is unknown stays in the word, as $NAME.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+MOST_EXPANDED = 1 << 20  # Variables that refer to each other can multiply a small spec.
+DEEPEST_SCRIPT = 4
+
+_QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
+_SUBSTITUTED = r"\$\((?:[^()]|\([^()]*\))*\)|\$\{[^{}]*\}"
+_TOKEN = re.compile(rf"#[^\n]*|[\n;&|()]|(?:{_SUBSTITUTED}|{_QUOTED}|[^\s;&|()])+", re.DOTALL)
+_VARIABLE = re.compile(r"\$(?P<bare>\w+)|\$\{(?P<name>\w+)(?::?[-=](?P<default>[^{}]*))?\}")
+_PIECE = re.compile(rf"{_QUOTED}|{_VARIABLE.pattern}", re.DOTALL)
+_REFERENCE = re.compile(r"\$\(([\w.-]+)\)")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
+_RUNS_TEXT = re.compile(r"-[a-z]*c[a-z]*|eval")
+_PRINTS = ("echo", "printf")
+
+Env = Mapping[str, str | None]  # None is a value that the input does not hold.
+
+
+class Shell:
+    def __init__(self, env: Env, files: Mapping[str, str]) -> None:
+        self.env: dict[str, str | None] = {}
+        self._files = files
+        self._budget = MOST_EXPANDED
+        for name, value in env.items():
+            self.env[name] = value and self._references(value)
+
+    @property
+    def gave_up(self) -> bool:
+        return self._budget < 0
+
+    def words(self, command: Iterable[str]) -> list[str]:
+        return list(self._opened(map(self._references, command), 0))
+
+    def _opened(self, words: Iterable[str], depth: int) -> Iterator[str]:
+        """The words, with each script among them replaced by its own."""
+        before = ""
+        for word in words:
+            script = self._files.get(word, "")
+            if script and (word.endswith(".sh") or script.startswith("#!")):
+                script = self._spend(script)
+            else:
+                runs = _RUNS_TEXT.fullmatch(before) or (" -" in word and word[0] not in "{[")
+                script = word if runs or re.match(r"--[\w-]+\s", word) else ""
+            if script and depth < DEEPEST_SCRIPT:
+                yield from self._opened(self._split(script), depth + 1)
+            else:
+                yield word
+            before = word
+
+    def _split(self, script: str) -> Iterator[str]:
+        program = ""
+        for token in _TOKEN.findall(re.sub(r"\\\r?\n", " ", script)):
+            if token[0] in "#\n;&|()":
+                program = ""
+                continue
+            word = _PIECE.sub(self._piece, token)
+            if assignment := _ASSIGNMENT.fullmatch(word):
+                name, appends, value = assignment.groups()
+                self.env[name] = self._spend((appends and self.env.get(name)) or "") + value
+                continue
+            if program in ("", "then", "else", "do"):
+                program = word
+            if program not in _PRINTS:
+                yield word
+
+    def _piece(self, match: re.Match[str]) -> str:
+        text = match[0]
+        if text[0] == '"':
+            return re.sub(r'\\(["\\$])', r"\1", _VARIABLE.sub(self._variable, text[1:-1]))
+        if text[0] == "$":
+            return self._variable(match)
+        return text[1:-1] if text[0] == "'" else text[1]
+
+    def _variable(self, match: re.Match[str]) -> str:
+        name, default = match["bare"] or match["name"], match["default"]
+        value = self.env.get(name, None if default is None else "")
+        return f"${name}" if value is None else self._spend(value or default or "")
+
+    def _references(self, text: str) -> str:
+        """The kubelet's $(NAME)."""
+
+        def value(match: re.Match[str]) -> str:
+            known = self.env.get(match[1])
+            return f"${match[1]}" if known is None else self._spend(known)
+
+        return _REFERENCE.sub(value, text) if "$(" in text else text
+
+    def _spend(self, text: str) -> str:
+        self._budget -= len(text)
+        return "$" if self.gave_up else text
