@@ -1,14 +1,17 @@
 """Finds the Kubernetes objects in files, folders and standard input."""
 
 import json
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
+from os.path import abspath
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from swaplens.advise.finding import Finding
-from swaplens.advise.manifests.documents import TOO_DEEP, Unreadable, read_documents
+from swaplens.advise.manifests.documents import TOO_DEEP, Unreadable, read_documents, read_mapping
+from swaplens.advise.manifests.schema import listed
 from swaplens.advise.spec import Problem, WorkloadKey
 from swaplens.text import size
 
@@ -16,8 +19,9 @@ LARGEST_FILE = 256 << 20
 SUFFIXES = (".yaml", ".yml", ".json")
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_LISTS_FILES = ("resources", "bases")
-_CHANGES_NO_SIZE = ("apiVersion", "kind", "metadata", "labels", "commonLabels", "commonAnnotations")
+# The fields of a kustomization that change nothing which `advise` reads.
+_CHANGES_NOTHING = {"apiVersion", "kind", "metadata", "resources", "bases"}
+_CHANGES_NOTHING |= {"labels", "commonLabels", "commonAnnotations"}
 
 
 class Manifest(NamedTuple):
@@ -45,7 +49,6 @@ def read_manifests(paths: Iterable[str]) -> Iterator[Manifest | Problem]:
 
 
 def _read_folder(folder: Path) -> Iterator[Manifest | Problem]:
-    """Under a kustomization only the files that it lists are whole objects. Others are patches."""
     files = sorted(
         file
         for file in folder.rglob("*")
@@ -53,25 +56,27 @@ def _read_folder(folder: Path) -> Iterator[Manifest | Problem]:
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
         and not file.is_dir()
     )
-    readable = {file.resolve() for file in files}
-    kustomized = {file.parent: file for file in files if file.name in _KUSTOMIZATIONS}
-    readable |= {root.resolve() for root in kustomized}
-    listed, unrendered = set[Path](), set[Path]()
-    for root, file in kustomized.items():
-        settings = next((m.body for m in _read_file(file) if isinstance(m, Manifest)), {})
-        lists = (settings.get(field) for field in _LISTS_FILES)
-        names = (str(name) for names in lists if isinstance(names, list) for name in names)
-        paths = {(root / name.replace("\0", "")).resolve() for name in names}
-        listed |= paths
-        if settings.keys() - {*_LISTS_FILES, *_CHANGES_NO_SIZE} or not paths <= readable:
-            unrendered.add(root)
+    kustomizations = [file for file in files if file.name in _KUSTOMIZATIONS]
+    present = {abspath(path) for path in (*files, *(file.parent for file in kustomizations))}
+    resources, mentioned = set[str](), set(map(abspath, kustomizations))
+    for file in kustomizations:
+        try:
+            with file.open("rb") as stream:
+                text = _text(stream)
+        except (OSError, Unreadable):
+            text = ""
+        settings = read_mapping(text) or {"unreadable": True}
+        names = (*listed(settings, "resources"), *listed(settings, "bases"))
+        own = {abspath(file.parent / str(name)) for name in names}
+        resources |= own
+        # What it names besides is a patch or a generator's input, even if commented out.
+        mentioned |= {abspath(file.parent / word) for word in re.findall(r"[\w./-]+", text)}
+        if settings.keys() - _CHANGES_NOTHING or not own <= present:
+            yield _not_rendered(file.parent)
+    fragments = mentioned - resources
     for file in files:
-        owner = next((parent for parent in file.parents if parent in kustomized), None)
-        if owner is None or file.resolve() in listed:
+        if abspath(file) not in fragments:
             yield from _read_file(file)
-        elif file != kustomized[owner]:
-            unrendered.add(owner)
-    yield from map(_not_rendered, sorted(unrendered))
 
 
 def _not_rendered(folder: Path) -> Problem:

@@ -14,6 +14,7 @@ from swaplens.advise.spec import PodNames, WorkloadKey
 
 _SIDES = ("requests", "limits")
 _GPU = "nvidia.com/gpu"
+_KSERVE_MAIN = "kserve-container"
 _KSERVE_DEFAULTS = {"cpu": "1", "memory": "2Gi"}
 _KSERVE_MODEL_FIELDS = {"modelFormat", "storageUri", "storage", "runtimeVersion", "resources"}
 _KSERVE_ASSUMED = Finding(
@@ -36,7 +37,7 @@ def kserve(key: WorkloadKey, body: dict[str, Any], related: RelatedObjects) -> I
     """
     for path in (("predictor",), ("predictor", "workerSpec"), ("transformer",), ("explainer",)):
         component, at = mapping(body, "spec", *path), ".".join(("spec", *path))
-        containers = named(listed(component, "containers"), "kserve-container")
+        containers = named(listed(component, "containers"), _KSERVE_MAIN)
         places = [f"{at}.containers[{index}].resources" for index in range(len(containers))]
         volumes, shm = listed(component, "volumes"), None
         fields = (name for name in component if name not in ("workerSpec", "logger"))
@@ -44,9 +45,13 @@ def kserve(key: WorkloadKey, body: dict[str, Any], related: RelatedObjects) -> I
         if model:
             runtime = _runtime(key.namespace, dig(component, model, "runtime"), related)
             base: Any = next(iter(listed(runtime, "containers")), {})
-            containers = [_merged(base, component[model], "kserve-container"), *containers]
+            if dig(next(iter(containers), None), "name") == _KSERVE_MAIN:
+                base, _ = _merged(base, containers.pop(0), _KSERVE_MAIN), places.pop(0)
+            containers.insert(0, _merged(base, component[model], _KSERVE_MAIN))
             places.insert(0, f"{at}.{model}.resources")
             volumes, shm = [*listed(runtime, "volumes"), *volumes], None if runtime else ANY_SIZE
+        if not containers and path == ("predictor",):
+            raise NotJudged("spec.predictor has no model and no container")
         if not containers:
             continue
         filled = _kserve_defaults(containers[0], places[0])
@@ -70,6 +75,8 @@ def _runtime(namespace: str, name: Any, related: RelatedObjects) -> dict[str, An
 
 
 def _kserve_defaults(container: Any, at: str) -> Any:
+    if not isinstance(container, dict):
+        return container
     stock = {side: dict(_KSERVE_DEFAULTS) for side in _SIDES}
     for name, default in _KSERVE_DEFAULTS.items():
         request, limit = (
@@ -82,6 +89,8 @@ def _kserve_defaults(container: Any, at: str) -> Any:
             del stock["limits"][name]
         if limit is not None and limit < usual:
             del stock["requests"][name]
+    if _GPU in mapping(container, "resources", "limits"):
+        stock["limits"].pop("cpu", None)  # No finding shall ask to remove a limit that is assumed.
     return container | {"resources": _resources(stock, mapping(container, "resources"))}
 
 

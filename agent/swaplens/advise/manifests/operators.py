@@ -25,7 +25,8 @@ def _ray(key: WorkloadKey, body: dict[str, Any], _: RelatedObjects) -> Iterator[
     for template in find_templates(key, body):
         at, found, below = re.split(r"(\.headGroupSpec|\.workerGroupSpecs|$)", template.at)[:3]
         if not found:
-            yield replace(template, pod_names=PodNames("Job", name))  # A RayJob's submitter.
+            submits = template.part == "submitter"
+            yield replace(template, pod_names=PodNames("Job", name)) if submits else template
             continue
         spec, group = dig(body, *at.split(".")), re.escape(template.part.lower())
         pod = rf"{cluster}-({group}-worker|worker-{group})-[^-]+"
