@@ -11,6 +11,8 @@ from tests.support.programs import SWAPLENS, eventually, running, swaplens
 @pytest.mark.parametrize("command", ["metrics", "top --once", "capture --duration 0s -o -"])
 @pytest.mark.parametrize("redirect", [">/dev/full", ">&-"])
 def test_an_output_that_takes_nothing_is_one_error(node, command, redirect):
+    for number in range(60):  # More output than any buffer holds.
+        node.add_pod(f"web-{number}")
     words = [*SWAPLENS, *command.split(), *map(str, node.flags)]
     shell = ["sh", "-c", f'"$@" {redirect}', "sh", *words]
     done = subprocess.run(shell, capture_output=True, text=True, timeout=120)

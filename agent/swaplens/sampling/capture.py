@@ -1,6 +1,7 @@
 """Runs the sampler on a live node and writes all that it reads to an archive."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import IO
 
 from swaplens import __version__
@@ -34,14 +35,13 @@ def capture(
     )
     host = CapturingHost(inputs.host, keep_of_log=records_of_interest)
     sampler = Sampler(inputs._replace(host=host))
-    archive = ArchiveWriter(file, manifest)
-    for step in live_steps(live.wait, lambda: sampler.is_settled):
-        published = sampler.step(step)
-        is_last = not goes_on(step.is_tick) or archive.is_full
-        if is_last:
-            read_more(host, published)
-            host.read("proc/sys/kernel/osrelease")  # For whoever reads the bug report.
-        archive.add(host.take_frame(step.now, step.is_tick))
-        if is_last:
-            break
-    archive.close()
+    with closing(ArchiveWriter(file, manifest)) as archive:
+        for step in live_steps(live.wait, lambda: sampler.is_settled):
+            published = sampler.step(step)
+            is_last = not goes_on(step.is_tick) or archive.is_full
+            if is_last:
+                read_more(host, published)
+                host.read("proc/sys/kernel/osrelease")  # For whoever reads the bug report.
+            archive.add(host.take_frame(step.now, step.is_tick))
+            if is_last:
+                break

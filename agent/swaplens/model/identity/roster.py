@@ -45,6 +45,7 @@ class Roster:
         self._entries: dict[str, _Entry] = {}
         self.shown: dict[str, Pod] = {}  # By UID: the one pod that each name now stands for.
         self.next_expiry = float("inf")
+        self.lists_only_other_nodes = False
         self._own_names: set[str] = set()  # What the listed pods call this node.
 
     def update(
@@ -63,6 +64,7 @@ class Roster:
         listed = list(listed)
         self._find_own_names(listed, {*running, *in_logs})
         in_api = {pod.uid: pod for pod in listed if self.is_on_node(pod)}
+        self.lists_only_other_nodes = bool(listed) and not in_api
         for uid, pod in (in_logs | in_api).items():
             entry = self._entries.setdefault(uid, _Entry(pod))
             if uid in in_api:
