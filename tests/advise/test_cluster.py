@@ -26,11 +26,14 @@ from tests.support.specs import (
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with ApiServer(tmp_path_factory.mktemp("api")) as server:
-        for name, swap in (("gpu", 32 * GIB), ("cpu", 16 * GIB), ("old", None)):
-            status = {
-                "capacity": {"memory": "67108864Ki"},
-                "nodeInfo": {"swap": {"capacity": swap}},
-            }
+        nodes = {
+            "gpu": {"swap": {"capacity": 32 * GIB}},
+            "cpu": {"swap": {"capacity": 16 * GIB}},
+            "none": {"kubeletVersion": "v1.33.0"},
+            "old": {"kubeletVersion": "v1.32.9-eks-1"},
+        }
+        for name, info in nodes.items():
+            status = {"capacity": {"memory": "67108864Ki"}, "nodeInfo": info}
             metadata = {"name": name, "labels": {"pool": name}}
             server.call("POST", "/api/v1/nodes", {"metadata": metadata, "status": status})
         yield server
@@ -66,16 +69,19 @@ def test_each_workload_is_sized_for_its_own_node(create, flags, monkeypatch):
             owned(pod(spec, nodeName="gpu"), "ReplicaSet", "web-1", suffix, pod_template_hash="1")
         )
     create(pod(spec, name="on-old", nodeName="old"))
+    create(pod(spec, name="on-none", nodeName="none"))
     create(pod(spec, name="pending", nodeSelector={"pool": "cpu"}))
     create(pod(spec, name="critical", nodeName="gpu", priorityClassName="system-node-critical"))
     rows = advised(*flags)
     assert {r["workload"]: r["no_swap_reason"] or r["swap_entitlement_bytes"] for r in rows} == {
         "web": 512 * MIB,
         "pending": 256 * MIB,
-        "on-old": "node_has_no_swap",
+        "on-old": "unknown",
+        "on-none": "node_has_no_swap",
         "critical": "critical_pod",
     }
-    assert len(rows) == 4
+    assert {r["workload"]: codes(r) for r in rows if codes(r)} == {"on-old": ["node_swap_unknown"]}
+    assert [r["replicas"] for r in rows if r["workload"] == "web"] == [3]
     (what_if,) = advised(*flags, "--workload", "on-old", "--node-swap", "64Gi")
     assert what_if["swap_entitlement_bytes"] == GIB
 
@@ -112,6 +118,52 @@ def test_a_manifest_is_read_as_the_api_server_defaults_it(create):
         advised(*NODE, given=written), advised(*NODE, given=stored), strict=True
     ):
         assert ours | {"namespace": ""} == theirs | {"namespace": ""}
+
+
+@pytest.mark.parametrize(
+    "amounts", [{"default": "2Gi", "defaultRequest": "1Gi"}, {"max": "3Gi"}, {"min": "1Gi"}]
+)
+def test_a_limit_range_is_applied_as_the_api_server_does(create, namespace, amounts):
+    item = {field: {"memory": amount} for field, amount in amounts.items()}
+    limit_range = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "range"}}
+    limit_range["spec"] = {"limits": [{"type": "Container", **item}]}
+    create(limit_range)
+    specs = [container(), container("1500Mi", name="b"), container(limit="1500Mi", name="c")]
+    written = pod(*specs, initContainers=[container(name="init")])
+    ours = advised(*NODE, "-n", namespace, given=[written, limit_range])
+    assert ours == advised(*NODE, given=create(written))
+
+
+def test_claims_and_autoscalers_are_listed(server, create, flags, namespace):
+    kind, group = "VerticalPodAutoscaler", "autoscaling.k8s.io"
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True}
+    definition = {
+        "metadata": {
+            "name": f"{kind.lower()}s.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [version | {"schema": {"openAPIV3Schema": anything}}],
+        },
+    }
+    server.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    wait = [require("kubectl"), *flags[:2], "wait", "--for=condition=established", "crd", "--all"]
+    subprocess.run([*wait, "--cache-dir="], check=True, capture_output=True)
+    named = {"metadata": {"name": "x"}}
+    target = {"targetRef": {"kind": "StatefulSet", "name": "web"}}
+    create({"apiVersion": f"{group}/v1", "kind": kind, "spec": target} | named)
+    request = {"name": "r", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 2}}
+    claim = {"kind": "ResourceClaim", "spec": {"devices": {"requests": [request]}}}
+    create({"apiVersion": "resource.k8s.io/v1"} | claim | named)
+    spec = container("1Gi", "2Gi")
+    spec["resources"]["claims"] = [{"name": "c"}]
+    user = pod(spec, nodeName="gpu", resourceClaims=[{"name": "c", "resourceClaimName": "x"}])
+    create(owned(user, "StatefulSet", "web"))
+    assert codes(advised(*flags)[0]) == ["gpu_no_shm", "autoscaler_recreates_pod"]
 
 
 def test_the_ledger_reads_the_strategy(create, flags, namespace):

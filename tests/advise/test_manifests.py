@@ -1,12 +1,14 @@
 """Manifests as people keep them, and as they get them wrong."""
 
 import json
+import tracemalloc
 
 import pytest
 import yaml
 
+from swaplens.advise.manifests.files import read_manifests
 from tests.support.history import GIB, MIB
-from tests.support.specs import NODE, advised, container, controller, owned, pod, refusal
+from tests.support.specs import NODE, advised, container, controller, owned, pod, refusal, run
 
 WEB = pod(container("1Gi", "2Gi"))
 YAML = yaml.safe_dump(WEB)
@@ -29,6 +31,9 @@ def names(rows):
         YAML.replace("spec:", "  namespace:\n  labels:\nspec:\n  initContainers:"),
         f'{{"kind": "Service"}}\n{JSON}\n',
         [WEB],
+        f"%YAML 1.1\n# Comment.\n---\n{YAML}",
+        yaml.safe_dump({"kind": "List", "items": [WEB]}),
+        yaml.safe_dump({"kind": "PodList", "items": [{f: WEB[f] for f in ("metadata", "spec")}]}),
         {"kind": "List", "items": [{"kind": "List", "items": [WEB]}]},
         {"kind": "PodList", "items": [{"metadata": WEB["metadata"], "spec": WEB["spec"]}]},
         "kind: Pod\nmetadata: {name: web}\nx: &x {name: app, resources: {requests: {memory: 1Gi},"
@@ -131,6 +136,10 @@ LAUGHS = "- &l0 [x]\n" + "".join(f"- &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in ra
         (pod(container(), name="\ud800"), "not YAML or JSON"),
         (JSON[:-9], "not YAML or JSON"),
         ("a: !!int hunter2", "not YAML or JSON"),
+        ("a: !hunter2", "an unknown tag"),
+        ("a: !hunter2!x y", "not YAML or JSON"),
+        ("a: *hunter2", "an unknown alias"),
+        ("? [a]\n: b", "a key is not text"),
         ("a: !!python/name:os.getcwd ''", "not YAML or JSON"),
         (b"a: b\nc: caf\xe9", "line 2: not UTF-8"),
         ("[" * 100_000, "nested over 100 levels"),
@@ -150,3 +159,49 @@ def test_wrong_files(given, message):
 
 def test_a_missing_file(tmp_path):
     assert "gone.yaml: No such file" in refusal(*NODE, "-f", tmp_path / "gone.yaml")
+
+
+@pytest.mark.parametrize("flags", [(), ("--fail-on", "error")])
+def test_a_bad_object_hides_no_other_and_fails_the_run(flags):
+    absurd = yaml.safe_dump(pod(container("9e99"), name="absurd"))
+    done = run(*NODE, *flags, "-o", "json", given=f"{absurd}---\na: b: c\n---\n{YAML}")
+    assert done.exit_code == 1
+    report = json.loads(done.stdout)
+    assert names(report["containers"]) == ["Pod/web"]
+    syntax, quantity = (problem["reason"] for problem in report["problems"])
+    assert f"line {absurd.count(chr(10)) + 2}: not YAML" in syntax
+    assert "Pod absurd: spec.containers[0].resources.requests.memory: 9e99" in quantity
+
+
+def test_a_list_is_read_an_item_at_a_time(tmp_path):
+    path = tmp_path / "list.yaml"
+    path.write_text("items:\n" + yaml.safe_dump([WEB]) * 1000 + "kind: List\n")
+    objects = read_manifests([str(path)])
+    next(objects)
+    tracemalloc.start()
+    count = sum(1 for _ in objects)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 999
+    assert peak < path.stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("more", "rendered"),
+    [
+        ("# - path: scale.yaml", True),
+        ("patches:\n- path: ./scale.yaml", False),
+        ("- ../elsewhere  # scale.yaml", False),
+    ],
+)
+def test_a_kustomize_patch_is_not_a_workload(tmp_path, more, rendered):
+    (folder := tmp_path / "my app").mkdir()
+    (folder / "web.yaml").write_text(YAML)
+    (folder / "scale.yaml").write_text("kind: Deployment\nmetadata: {name: a}\nspec: {replicas: 3}")
+    (folder / "kustomization.yaml").write_text(f"resources:\n- web.yaml\n{more}\n")
+    done = run(*NODE, "-f", folder, "--fail-on", "warning", "-o", "json")
+    assert names(json.loads(done.stdout)["containers"]) == ["Pod/web"]
+    assert done.exit_code == (0 if rendered else 3)
+    command = f"kubectl kustomize '{folder}' | swaplens advise -f -"
+    assert (command in done.stdout) != rendered
+    assert command in refusal(*NODE, "-f", folder / "kustomization.yaml")

@@ -7,7 +7,17 @@ import pytest
 import yaml
 
 from tests.support.history import GIB, MIB
-from tests.support.specs import NODE, advised, codes, container, controller, pod, refusal, run
+from tests.support.specs import (
+    NODE,
+    advised,
+    codes,
+    container,
+    controller,
+    found,
+    pod,
+    refusal,
+    run,
+)
 
 GPU = "nvidia.com/gpu"
 BIG_NODE = ("--node-memory", "256Gi", "--node-swap", "64Gi")
@@ -62,6 +72,7 @@ def test_why_there_is_no_swap(manifest, reason):
         (container("100Mi", "130Mi"), []),
         (container("1Gi", "1.3Gi"), []),
         (container(limit="512m"), ["limit_too_small"]),
+        (container("512m", "1Gi"), ["request_too_small"]),
         (container("65Gi", "100Gi"), ["request_exceeds_node"]),
         (container(limit="1Gi", limits={"cpu": 2}), []),
         (container(limit="1Gi", limits={"cpu": 2, GPU: 0}), []),
@@ -92,6 +103,12 @@ def test_shared_memory_must_be_in_memory_and_at_dev_shm(source, path, expected):
     spec = container(limit="1Gi", limits={GPU: 2}, volumeMounts=[{"name": "v", "mountPath": path}])
     (row,) = advised(*NODE, given=pod(spec, volumes=[{"name": "v", **source}]))
     assert codes(row) == expected
+
+
+def test_containers_that_together_exceed_the_node():
+    big, other = container(limit="40Gi"), container(limit="40Gi", name="other")
+    assert found(pod(big, other)) == [("request_exceeds_node", "error")]
+    assert found(pod(big, initContainers=[other])) == []
 
 
 def test_ledger_counts_one_replacement_at_its_startup_peak():

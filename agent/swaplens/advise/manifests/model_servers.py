@@ -99,7 +99,9 @@ def kserve_llm(key: WorkloadKey, body: dict[str, Any], _: RelatedObjects) -> Ite
     for template in find_templates(key, body):
         deployment = "-".join(filter(None, (key.name, "kserve", *template.part.split("/"))))
         pods = PodNames("Deployment", re.escape(deployment))
-        yield replace(template, part=template.part or "main", pod_names=pods, shm=ANY_SIZE)
+        count = whole(dig(body, *template.at.split(".")[:-1]), "replicas")
+        part = template.part or "main"
+        yield replace(template, part=part, replicas=count, pod_names=pods, shm=ANY_SIZE)
 
 
 def dynamo(key: WorkloadKey, body: dict[str, Any], _: RelatedObjects) -> Iterator[Template]:

@@ -21,6 +21,7 @@ _SCAFFOLDING = re.compile(
     r"|pod|job|container|script|services|roles|leaderWorker|rayCluster(Config)?|\w*Replica"
 )
 _SUFFIX = re.compile(r"(Group|Pod)?([Tt]emplate)?([Ss]pecs?)?$")
+_NOT_SIZES = ("metadata", "status", "nodeSelector", "rayStartParams")
 _SIZED = re.compile(r"memory|cpu|(.+/)?gpu")
 
 
@@ -67,14 +68,14 @@ def unread_resources(body: dict[str, Any], templates: Sequence[Template]) -> lis
         elif isinstance(value, dict):
             own = ("containers", "initContainers", "resources", "overhead") if at in pods else ()
             for name in value:
-                if name not in own:
+                if name not in own and name not in _NOT_SIZES:
                     yield from search(value[name], f"{at}.{name}")
 
     return [at for name in _content(body) for at in search(body[name], name)]
 
 
 def _content(body: dict[str, Any]) -> list[str]:
-    return [name for name in body if isinstance(name, str) and name not in ("metadata", "status")]
+    return [name for name in body if isinstance(name, str) and name not in _NOT_SIZES]
 
 
 def _sizes_something(value: dict[str, Any]) -> bool:
