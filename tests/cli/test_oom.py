@@ -1,6 +1,8 @@
 import gzip
 import json
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -177,3 +179,25 @@ def test_an_id_read_straight_from_the_node_holds_for_the_next_run(node):
     (kill,) = kills(*node.flags)
     time.sleep(1)
     assert shown("oom", kill["id"], *node.flags).startswith("OOM kill in default/vllm")
+
+
+def test_a_kill_that_is_counted_is_never_denied(node, tmp_path):
+    node.add_pod("web")["server"].kill()
+    flags = [*node.flags, "--state-dir", tmp_path]
+    with serving(tmp_path, *flags) as agent:
+        agent.process.terminate()
+        agent.process.wait(30)
+    with closing(sqlite3.connect(tmp_path / "incidents.sqlite3")) as database, database:
+        database.execute("DELETE FROM incidents")
+        database.execute("UPDATE states SET json = json_set(json, '$.ledger.kills', json('[]'))")
+    with serving(tmp_path, *flags) as agent:
+        for name in ([], ["web"], ["default/web/server"], ["-n", "default"]):
+            text = shown("oom", *name, "--url", agent.url)
+            assert text.startswith("1 OOM kill")
+            assert "no details kept" in text
+        assert "1 OOM kill" in swaplens("oom", "-o", "json", "--url", agent.url).stderr
+
+
+def test_a_suggested_command_quotes_names(node):
+    node.add_pod("web;id")
+    assert "kubectl -n default logs 'web;id'" in shown("oom", "web;id", *node.flags)

@@ -120,6 +120,11 @@ def test_an_incident_has_its_history_event_and_log_line():
     assert "pod/group-kill" in events
 
 
+def test_both_agents_give_a_kill_the_same_id():
+    with_log, without = ({each["id"] for each in agent.incidents(port)} for port in AGENTS)
+    assert with_log == without
+
+
 def test_every_incident_is_in_the_store():
     """With RECORD_TO set to a folder, this is also how the store's fixture is made."""
     dump = node.python(

@@ -67,6 +67,7 @@ class KillTracker(Collector[KillRecord]):
         self._entries: dict[str, Entry] = {}
         self._reports: list[Report] = []
         self._news: list[News] = []
+        self._owes_look = False
         self._resume(self._journal.recall(stored.COLLECTOR) or Kept((), None))
 
     def _resume(self, kept: Kept) -> None:
@@ -109,6 +110,7 @@ class KillTracker(Collector[KillRecord]):
         self._reports += evidence.reports if evidence else ()
         if kept := self._journal.recall(stored.COLLECTOR):
             self._resume(kept)
+            self._owes_look = True
         self._census = records.of(Census)
         self._has_new_names |= self._census.has_changed
         self._explainer.follow(step.now, records)
@@ -120,8 +122,7 @@ class KillTracker(Collector[KillRecord]):
         finally:  # One kill that cannot be explained does not hold up the others.
             if has_changed:
                 self._publish(step.now)
-        is_resuming = self._looks == 0 and bool(self._record.kills.node)
-        is_counting = is_resuming or not self._reconciler.is_settled
+        is_counting = self._owes_look or not self._reconciler.is_settled
         return structs.replace(self._record, is_counting=is_counting)
 
     def after_error(self, last: KillRecord) -> KillRecord:
@@ -130,6 +131,7 @@ class KillTracker(Collector[KillRecord]):
 
     def _look(self, now: Moment, evidence: Evidence) -> None:
         self._looks += 1
+        self._owes_look = True  # Stays so if this one is cut short by an error.
         first = self._first_step = self._first_step or now
         if self._boot_time is not None:
             stepped = (now.wall - first.wall) - (now.steady - first.steady)
@@ -143,6 +145,7 @@ class KillTracker(Collector[KillRecord]):
         if self._has_new_names:
             self._untold += [kill for kill in self._ledger.kills if kill.id in self._incomplete]
             self._has_new_names = False
+        self._owes_look = False
 
     def _is_named(self, path: str) -> bool:
         cgroup = self._census.layout.locate(path)

@@ -56,9 +56,6 @@ class LineWriter:
                 self.health.stumbled(f"{len(self._lines)} incidents were not printed", "exit")
 
     def run(self) -> None:
-        if sys.stdout is None:  # Its descriptor may by now be a socket's or the store's.
-            self.health.failed("standard output is closed, so no incident is printed")
-            threading.Event().wait()
         while True:
             with self._changed:
                 line = self._changed.wait_for(lambda: self._lines)[0]
