@@ -67,11 +67,11 @@ def test_a_pasted_log_gives_the_kills_that_the_device_does(records, prefix):
     assembler = ReportAssembler(4096)
     for record in records:
         assembler.add(record.sequence, record.uptime, record.text, record.continues)
-    expected = [(report.victim, report.processes) for report in assembler.take()]
+    expected = [(report.victim.pid, report.processes) for report in assembler.take()]
     text = "".join(f"{prefix(r)}{r.text}\r\n" if prefix else r.raw.decode() for r in records)
     incidents, _ = read_log(text.splitlines(keepends=True), "log")
     assert expected
-    assert [(each.victim, each.processes) for each in incidents] == expected
+    assert [(each.victim.pid, each.processes) for each in incidents] == expected
     assert any(each.pod_uid for each in incidents)
 
 

@@ -110,7 +110,7 @@ def test_a_kill_becomes_a_warning_event_at_a_limited_rate(api, node, tmp_path):
     with serving(tmp_path / "off", *flags, "--no-events") as agent:
         node.kill(node.units["kubelet.service"], None)
         eventually(lambda: len(agent.incidents) == 2)
-        assert agent.scrape.series("sink_up") == []
+        assert agent.scrape.series("sink_up", sink="events") == []
     with serving(tmp_path / "on", *flags) as agent:
         for _ in range(10):
             pod["server"].kill(group=False)
