@@ -212,4 +212,4 @@ def test_kubectl_applies_the_patch(server, create, flags, namespace, tmp_path, k
 def test_refusals(server, flags):
     assert "answered 403" in refusal("--kubeconfig", server.kubeconfig("agent"))
     assert "the cluster: no pod or workload in namespace" in refusal(*flags)
-    assert "cluster credentials" in refusal()
+    assert "Invalid kube-config" in refusal()

@@ -129,6 +129,7 @@ LAUGHS = "- &l0 [x]\n" + "".join(f"- &l{n + 1} [{f'*l{n}, ' * 9}]\n" for n in ra
         (OTHERS, "no pod or workload"),
         ("kind: Job\nmetadata: {name: a}", "Job a: spec.template.spec: is missing"),
         ("kind: Cronjob", "kind: 'Cronjob' is spelled CronJob"),
+        ("kind: limitrange.", "is spelled LimitRange"),
         ("kind: Pod", "Pod without a name: metadata.name"),
         (pod(container(), container()), "two containers have the same name"),
         ("a: b\ntoken: hunter2: c", "line 2: not YAML or JSON"),

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ _LEFT_AS_WRITTEN = ("str", "float", "timestamp", "binary", "map", "seq")
 _SPACE = re.compile(r"\s*")
 _DOCUMENT_START = re.compile(r"^(?:%.*\n(?:#.*\n)*){0,9}---(?!\S)", re.MULTILINE)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SCALARS: Any = yaml.SafeLoader("")
 
 
 class Unreadable(Exception):
@@ -135,7 +137,7 @@ class _Builder:
             raise Unreadable("not YAML or JSON: an unknown tag; quote a value that starts with !")
         value: Any
         if shape is yaml.ScalarEvent:
-            value = self._scalar(event)
+            value = _scalar(event.value, event.tag, event.implicit)
         elif depth >= DEEPEST_NESTING:
             raise Unreadable(TOO_DEEP)
         elif shape is yaml.SequenceStartEvent:
@@ -153,16 +155,6 @@ class _Builder:
             self._anchors[event.anchor] = value, length + self.aliased - aliased
         return value
 
-    def _scalar(self, event: Any) -> Any:
-        tag = event.tag or self._parser.resolve(yaml.ScalarNode, event.value, event.implicit)
-        if tag.removeprefix(_YAML) not in _RESOLVED:
-            return event.value
-        try:
-            construct = _Loader.yaml_constructors[tag]
-            return construct(self._parser, yaml.ScalarNode(tag, event.value))
-        except (ValueError, LookupError):  # Such as `!!int` on a word.
-            raise Unreadable("not YAML or JSON: a value does not fit its type") from None
-
     def _alias(self, anchor: str) -> Any:
         if anchor not in self._anchors:
             raise Unreadable("not YAML or JSON: an unknown alias; quote a value that starts with *")
@@ -171,6 +163,17 @@ class _Builder:
         if self.aliased > MOST_ALIASED:
             raise Unreadable(f"its aliases stand for over {size(MOST_ALIASED)}")
         return value
+
+
+@lru_cache(maxsize=1024)  # Most scalars are the same few keys.
+def _scalar(text: str, tag: str | None, implicit: tuple[bool, bool]) -> Any:
+    tag = tag or _SCALARS.resolve(yaml.ScalarNode, text, implicit)
+    if tag.removeprefix(_YAML) not in _RESOLVED:
+        return text
+    try:
+        return _SCALARS.yaml_constructors[tag](_SCALARS, yaml.ScalarNode(tag, text))
+    except (ValueError, LookupError):  # Such as `!!int` on a word.
+        raise Unreadable("not YAML or JSON: a value does not fit its type") from None
 
 
 def _set(mapping: dict[Any, Any], key: Any, value: Any) -> None:

@@ -32,7 +32,7 @@ class Manifest(NamedTuple):
 
 def bad_input(origin: str, cause: str, key: WorkloadKey | None = None) -> Problem:
     fix = "Correct it, or leave it out."
-    return Problem(origin, key, Finding("bad_input", "error", f"{origin}: {cause}", fix))
+    return Problem(origin, key, Finding("bad_input", "error", f"{origin}: {cause}.", fix))
 
 
 def read_manifests(paths: Iterable[str]) -> Iterator[Manifest | Problem]:

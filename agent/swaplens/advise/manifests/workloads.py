@@ -1,5 +1,7 @@
 """Sorts objects into workloads, the objects that bear on them, and what could not be judged."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -23,7 +25,7 @@ from swaplens.advise.spec import KINDS, Inventory, Problem, Workload, WorkloadKe
 from swaplens.kube.pod_schema import Metadata
 
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
-_SPELLINGS = {kind.lower(): kind for kind in KINDS}
+_SPELLINGS = {kind.lower(): kind for kind in (*KINDS, "LimitRange", "ConfigMap")}
 _USUAL_PLACE = "spec.template.spec"
 # They speak of memory, but as capacity, quota, usage or policy, and start no container.
 _RUN_NOTHING = (
@@ -72,7 +74,7 @@ class _Reader:
         version = version if isinstance(version := body.get("apiVersion"), str) else ""
         built_in = _group(version) in _BUILT_IN_GROUPS
         with self._guarded(origin, key):
-            if built_in and (meant := _SPELLINGS.get(kind.lower().strip(), kind)) != kind:
+            if built_in and (meant := _SPELLINGS.get(_letters(kind), kind)) != kind:
                 raise Invalid("kind", f"{kind!r} is spelled {meant}")
             if kind in related.KINDS:
                 self._related.add(key, body)
@@ -174,6 +176,10 @@ class _Reader:
 
 def _title(key: WorkloadKey) -> str:
     return f"{key.kind} {key.name or 'without a name'}"
+
+
+def _letters(kind: str) -> str:
+    return re.sub(r"\W", "", unicodedata.normalize("NFKC", kind)).lower()
 
 
 def _group(version: str) -> str:
