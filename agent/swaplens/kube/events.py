@@ -15,7 +15,7 @@ from swaplens.text import printable, timestamp
 MAX_PER_POD, MAX_PER_NODE, RATE_SECONDS = 3, 30, 60
 MAX_AGE_SECONDS = 600
 RETRY_SECONDS = 5.0
-PROBE_SECONDS = 60.0
+PROBE_SECONDS = 60.0  # The longest pause between dry runs while the sink is down.
 # What the rate limit lets in before the oldest is too old, and some to spare.
 _MAX_WAITING = 2 * MAX_PER_NODE * MAX_AGE_SECONDS // RATE_SECONDS
 
@@ -63,11 +63,14 @@ class EventWriter:
                 self._lose(self._waiting[0].incident, "the agent is ending", topic="exit")
 
     def run(self) -> None:
+        pause = RETRY_SECONDS / 2
         while True:
+            is_down = self.health.status is not None and not self.health.is_up
+            pause = min(2 * pause, PROBE_SECONDS) if is_down else RETRY_SECONDS / 2
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting, PROBE_SECONDS)
+                self._changed.wait_for(lambda: self._waiting, pause if is_down else PROBE_SECONDS)
             if not self._waiting:
-                if self.health.status and not self.health.is_up:
+                if is_down:
                     self._probe()
             elif self._deliver(self._waiting[0]):
                 with self._changed:
