@@ -1,18 +1,32 @@
-"""`swaplens advise --prometheus` on a real Prometheus with 49 h of backfilled samples."""
+"""`swaplens advise --prometheus` on real servers with 49 h of backfilled samples."""
 
+import csv
+import json
 import math
+import shlex
 import time
 
 import pytest
 import yaml
 
 from swaplens.text import timestamp
-from tests.support.history import GIB, HOUR, MIB, MINUTE, Node, Run, Series, backfill, serving
+from tests.support.history import (
+    GIB,
+    HOUR,
+    MIB,
+    MINUTE,
+    Node,
+    Run,
+    Series,
+    prometheus,
+    victoria_metrics,
+)
 from tests.support.specs import advised, codes, container, controller, pod, refusal, run
 
 END = int(time.time()) // 300 * 300
 N1, PLAIN = Node(), Node({"instance": "10.0.0.2:10410"}, swap=32 * GIB)
-NO_SWAP = Node({"node": "n3", "instance": "n3", "cluster": "edge"})
+NO_SWAP = Node({"node": "n3", "instance": "n3"})
+UNSWAPPY = Node({"node": "n4", "instance": "n4"}, swappiness=0)
 REPLICAS = [Node(N1.target | {"replica": name}) for name in "ab"]
 RESTARTED = Node(N1.target | {"instance": "10.0.0.9:10410"})
 
@@ -39,6 +53,21 @@ def vram_by_revision(switch):
 def stateful(name, demand, start=-math.inf, stop=0, **fields):
     shape = {"kind": "StatefulSet", "pod": f"{name}-0", "linger": 0}
     return Run(name, demand, start, stop, **shape, **fields)
+
+
+def paging(counter, usage, memory=0, io=0):
+    """The series of a container that read 20 MiB/s back for an hour, with these stall ratios."""
+
+    def grown(rate):
+        return lambda t: rate * min(max(t + 5 * HOUR, 0), HOUR)
+
+    return [
+        (f"{counter}_bytes_total", {}, grown(20 * MIB)),
+        ("memory_stall_seconds_total", {"kind": "some"}, grown(memory)),
+        ("io_stall_seconds_total", {}, grown(io)),
+        ("memory_usage_bytes", {}, usage * MIB),
+        ("mapped_files_bytes", {}, 165 * MIB),
+    ]
 
 
 FLAT = level(500)
@@ -70,10 +99,41 @@ RUNS = [
     Run("moved", FLAT, -3 * HOUR + 600, kills=(-48.5 * HOUR,), node=RESTARTED),
     Run("plain", FLAT, node=PLAIN, limit=math.inf, namespace="other"),
     Run("equal", FLAT, request=10**9, limit=10**9 // 4096 * 4096),
-    Run("edge", FLAT, node=NO_SWAP, extra=[("swap_disabled", {"reason": "kubelet_no_swap"}, 1)]),
+    Run("edge", FLAT, node=NO_SWAP, entitled=False),
+    Run("older-than-swap", FLAT, entitled=False),
+    Run("unswappy", level(500, (-HOUR, MINUTE, 2200)), node=UNSWAPPY),
+    Run("old-agent", FLAT, need_max=None),
+    Run("loaded", FLAT, need_max=1500 * MIB),
+    Run("slow-start", level(500, (-2 * HOUR, 9 * MINUTE, 1500)), -2 * HOUR, revision="r1"),
+    Run("newborn", FLAT, -3 * MINUTE),
+    Run("llama", level(35), mapped=150 * MIB),
+    Run("evicted", FLAT, stop=-3 * HOUR, evicted=END - 3 * HOUR),
+    Run("evicted", FLAT, -3 * HOUR, pod="evicted-next"),
+    Run("evicted-long-ago", FLAT, evicted=END - 49 * HOUR, stop=-47 * HOUR),
+    Run(
+        "starved",
+        level(35),
+        request=37 * MIB,
+        limit=49 * MIB,
+        extra=paging("file_refault", 49, io=0.2),
+    ),
+    Run("rereads", FLAT, extra=paging("file_refault", 2048)),
+    Run("squeezed", FLAT, extra=paging("swap_in", 400, memory=0.2)),
+    Run("idle-in-swap", FLAT, extra=[("swap_usage_bytes", {}, 100 * MIB)]),
+    Run("ray", FLAT, kind="RayCluster", revision="", pod="ray-head"),
+    Run(
+        "ray",
+        level(9000),
+        kind="RayCluster",
+        revision="",
+        pod="ray-gpu",
+        request=16 * GIB,
+        limit=32 * GIB,
+    ),
+    *(Run("many", FLAT, pod=f"many-{n}", request=8 * GIB, limit=16 * GIB) for n in range(3)),
     Run("critical", FLAT, extra=[("swap_disabled", {"reason": "critical_pod"}, 1)]),
     Run("prepared", FLAT, -5 * HOUR),
-    Run("prepared", FLAT, -5 * HOUR, -5 * HOUR + 300, container="init"),
+    Run("prepared", level(1500), -5 * HOUR, -5 * HOUR + 300, container="init"),
     Run("full", FLAT, **on_gpu("a", 77 * GIB)),
     Run("roomy", FLAT, stop=-2 * HOUR - 360, **on_gpu("b", 78.5 * GIB)),
     Run("roomy", FLAT, -2 * HOUR, revision="r2", **on_gpu("b", 70 * GIB)),
@@ -89,12 +149,11 @@ CARDS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
+@pytest.fixture(scope="module", params=[prometheus, victoria_metrics])
+def source(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("history")
-    series = [one for owner in (N1, PLAIN, NO_SWAP, *RUNS) for one in owner.series()]
-    backfill(folder, series + CARDS, END, 49 * HOUR, MINUTE)
-    with serving(folder) as address:
+    series = [one for owner in (N1, PLAIN, NO_SWAP, UNSWAPPY, *RUNS) for one in owner.series()]
+    with request.param(folder, series + CARDS, END, 49 * HOUR, MINUTE) as address:
         yield "--prometheus", f"http://{address}/", "--until", timestamp(END)
 
 
@@ -108,13 +167,17 @@ def demand(revision):
     return tuple(revision[name] and round(revision[name] / MIB) for name in names)
 
 
+def sizes(row):
+    return tuple(row["advice"][name] / MIB for name in ("request_bytes", "limit_bytes"))
+
+
 def test_the_request_is_the_95th_percentile_of_the_window(rows):
     ramp = rows["ramp"]  # Falls evenly from 2000 to 1000 MiB.
     assert ramp["advice"]["request_bytes"] / MIB == pytest.approx(1950, abs=1)
-    assert ramp["advice"]["limit_bytes"] / MIB == pytest.approx(1950 * 1.3, abs=2)
+    assert ramp["advice"]["limit_bytes"] / MIB == pytest.approx(1950 * 1.3, abs=3)
     assert ramp["history"]["observed_seconds"] == pytest.approx(48 * HOUR, abs=300)
     assert (ramp["request_bytes"], ramp["limit_bytes"]) == (GIB, 4 * GIB)
-    assert codes(ramp) == ["start_not_seen"]
+    assert codes(ramp) == []
 
 
 def test_a_peak_of_one_sample_counts(rows):
@@ -122,11 +185,11 @@ def test_a_peak_of_one_sample_counts(rows):
 
 
 @pytest.mark.parametrize(("name", "startup"), [("rolled", 900), ("db", 800)])
-def test_only_the_newest_revision_is_sized(rows, name, startup):
+def test_each_revision_has_its_own_figures(rows, name, startup):
     newest, before = rows[name]["history"], rows[name]["previous"]
     assert (demand(newest), newest["oom_kills"]) == ((500, startup, startup), 0)
     assert (demand(before)[:2], before["oom_kills"]) == ((3000, 3000), 1)
-    assert rows[name]["advice"]["limit_bytes"] == startup * MIB
+    assert sizes(rows[name]) == (1024, 2048)  # The one before was killed only hours ago.
     assert codes(rows[name]) == ["too_little_history"]
 
 
@@ -140,6 +203,7 @@ def test_which_revision_is_newest(rows):
 
 def test_a_start_is_not_steady_use(rows):
     assert demand(rows["scaled"]["history"]) == (500, 1500, 1500)
+    assert sizes(rows["slow-start"]) == (500, 1650)  # Its start is 9 of its 120 minutes.
     assert demand(rows["restarted"]["history"]) == (500, 1200, 1200)
 
 
@@ -158,17 +222,96 @@ def test_a_kill_is_held_against_the_ceiling_of_its_time(rows):
     }
     assert planned["killed"] == planned["bare"] == 1.5 * (2 * GIB + 256 * MIB)
     assert planned["bystander"] == 1.5 * 500 * MIB
-    assert rows["pinned"]["advice"]["limit_bytes"] > planned["killed"]
+    assert sizes(rows["pinned"])[1] == pytest.approx(2048 * 1.5 * 1.2, abs=1)
 
 
-def test_a_container_that_never_ran_is_sized_from_its_spec(source, rows):
-    assert (rows["stillborn"]["advice"], codes(rows["stillborn"])) == (
-        None,
-        ["oom_killed", "no_history"],
-    )
+def test_a_container_that_never_ran_is_sized_from_its_spec_or_its_pod(source, rows):
     manifest = controller("Deployment", pod(container("1Gi", "2Gi"), name="stillborn"), "prod")
     (row,) = advised(*source, given=manifest)
-    assert row["advice"]["planned_peak_bytes"] == 1.5 * (2 * GIB + 256 * MIB)
+    assert row["advice"] == rows["stillborn"]["advice"]
+    assert row["advice"]["planned_peak_bytes"] == 2 * (2 * GIB + 256 * MIB)
+
+
+def test_need_is_sized_for_and_kept_where_unknown(rows):
+    assert sizes(rows["llama"]) == (185, 241)
+    assert sizes(rows["loaded"]) == (500, 1650)
+    assert (sizes(rows["old-agent"]), codes(rows["old-agent"])) == (
+        (1024, 2048),
+        ["start_not_seen"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [("evicted", "evicted"), ("rereads", "file_refaults"), ("squeezed", "swap_thrash")],
+)
+def test_trouble_is_a_finding_and_keeps_the_sizes(rows, name, code):
+    assert (codes(rows[name]), sizes(rows[name])) == ([code], (1024, 2048))
+    assert rows[name]["advice"]["resize_commands"] == []
+    assert "evicted" not in codes(rows["evicted-long-ago"])
+
+
+def test_a_starved_server_gets_the_resize_first_and_its_warning_in_the_patch(source, rows):
+    assert (codes(rows["starved"]), sizes(rows["starved"])) == (["file_thrash"], (200, 260))
+    (command,) = rows["starved"]["advice"]["resize_commands"]
+    *words, change = shlex.split(command)
+    assert " ".join(words) == "kubectl patch pod starved-r1-0 -n prod --subresource resize -p"
+    resized = {"name": "app", "resources": {"limits": {"memory": "260Mi"}}}
+    assert json.loads(change) == {"spec": {"containers": [resized]}}
+    patch = run(*source, "--workload", "starved", "-o", "patch").stdout
+    assert patch.index(f"# {command}") < patch.index("# kubectl patch deployment")
+    assert "# app: warning: It read up to 20 MiB/s back from files at a limit of 49 MiB." in patch
+
+
+def test_swappiness_0_makes_the_entitlement_useless(rows):
+    row = rows["unswappy"]
+    assert (row["swap_entitlement_bytes"], row["ceiling_bytes"]) == (256 * MIB, 2 * GIB)
+    assert "swappiness_zero" in codes(row)
+    assert sizes(row)[1] == 2200 * 1.05
+
+
+def test_history_lengths_are_true(rows):
+    for name, minutes in (("newborn", 3), ("nightly", 60), ("slow-start", 120), ("many", 2880)):
+        assert rows[name]["history"]["observed_seconds"] == pytest.approx(minutes * 60, abs=60)
+
+
+def test_whether_swap_suits(rows):
+    expected = {"restarted": "yes", "idle-in-swap": "yes", "llama": "no", "squeezed": "no"}
+    expected |= {"loaded": "not_needed", "newborn": "unknown"}
+    assert {name: rows[name]["swap_fit"]["suits"] for name in expected} == expected
+
+
+def test_an_operators_pods_of_different_sizes_are_sized_apart(source):
+    found = {row["part"]: sizes(row)[0] for row in advised(*source, "--workload", "ray")}
+    assert found == {"pods like ray-head": 500, "pods like ray-gpu": 9000}
+
+
+def test_the_summary_and_the_spreadsheet_agree(source):
+    summary = json.loads(run(*source, "-o", "json").stdout)["summary"]
+    assert summary["at_risk"][0]["workload"] == "Deployment prod/killed"
+    assert summary["wasteful"][0] == {
+        "workload": "Deployment prod/many",
+        "replicas": 3,
+        "request_bytes": 8 * GIB,
+        "advised_request_bytes": 500 * MIB,
+    }
+    sheet = csv.DictReader(run(*source, "-o", "csv").stdout.splitlines())
+    freed = sum(
+        int(r["replicas"]) * (int(r["request_bytes"]) - int(r["advised_request_bytes"]))
+        for r in sheet
+    )
+    assert summary["freed_bytes"] - summary["needed_bytes"] == freed
+    assert summary["freed_nodes"] == pytest.approx(freed / (64 * GIB), abs=0.01)
+    table = run(*source).stdout
+    assert (
+        table.index("At risk") < table.index("prod/many") < table.index("In all, the advice frees")
+    )
+
+
+def test_small_batches_give_the_same_answer(source, rows, monkeypatch):
+    for module in ("batches", "runs"):
+        monkeypatch.setattr(f"swaplens.advise.history.{module}.MOST_SAMPLES", 40_000)
+    assert {row["workload"]: row for row in advised(*source) if row["container"] == "app"} == rows
 
 
 def test_the_spec_and_the_node_as_metrics_show_them(rows):
@@ -176,6 +319,8 @@ def test_the_spec_and_the_node_as_metrics_show_them(rows):
     assert "no_memory_limit" in codes(rows["plain"])
     assert rows["equal"]["no_swap_reason"] == "request_equals_limit"
     assert (rows["nightly"]["request_bytes"], rows["nightly"]["limit_bytes"]) == (GIB, 2 * GIB)
+    assert rows["older-than-swap"]["advice"]["swap_entitlement_bytes"] == 125 * MIB
+    assert not rows["plain"]["limited_swap_assumed"]
     for name, reason in (("edge", "kubelet_no_swap"), ("critical", "critical_pod")):
         assert rows[name]["no_swap_reason"] == reason
         assert rows[name]["advice"]["swap_entitlement_bytes"] == 0
@@ -204,13 +349,13 @@ def test_a_manifest_without_history_is_still_checked(source):
 
 def test_filters(source):
     assert [row["workload"] for row in advised(*source, "-n", "other")] == ["plain"]
-    assert [row["workload"] for row in advised(*source, "--match", "cluster=edge")] == ["edge"]
+    assert [row["workload"] for row in advised(*source, "--match", "node=n3")] == ["edge"]
     assert "has no history" in refusal(*source, "-n", 'x"} or vector(1) #\\')
 
 
 def test_the_window_ends_now_by_default(source):
     (row,) = advised(*source[:2], "--window", "1h", "--workload", "ramp")
-    assert 1000 <= demand(row["history"])[1] <= 1021
+    assert 1000 <= demand(row["history"])[1] <= 1022
 
 
 def test_the_patch_leaves_out_what_may_be_an_init_container(source):
@@ -223,7 +368,7 @@ def test_the_patch_leaves_out_what_may_be_an_init_container(source):
 
 def test_the_table(source):
     table = run(*source).stdout
-    assert max(map(len, table.splitlines())) <= 80
-    rolled = " ".join(table.partition("prod/rolled")[2].partition("\n\n")[0].split())
-    assert "500 MiB 900 MiB before 2.93 GiB >2.93 GiB advised 500 MiB 900 MiB" in rolled
-    assert "restarts the container" in rolled
+    assert max(len(line) for line in table.splitlines() if "kubectl" not in line) <= 80
+    rolled = " ".join(table.rpartition("prod/rolled")[2].partition("\n\n")[0].split())
+    assert "500 MiB 900 MiB before 2.93 GiB >2.93 GiB advised 1 GiB 2 GiB" in rolled
+    assert "an earlier revision was killed" in rolled

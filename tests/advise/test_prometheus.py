@@ -5,6 +5,7 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -19,7 +20,8 @@ EMPTY = {"status": "success", "data": {"resultType": "vector", "result": []}}
 def gateway():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
+            form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            server.fields |= form.keys()
             server.seen.append((self.path, self.headers))
             status, body = server.answer
             self.send_response(status)
@@ -32,7 +34,7 @@ def gateway():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
-        server.answer = 200, EMPTY
+        server.answer, server.fields = (200, EMPTY), set()
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -50,7 +52,7 @@ def test_mutual_tls(tmp_path):
 
     with serving(tmp_path, f"--web.config.file={tmp_path}/web.json") as address:
         url = "--prometheus", f"https://{address}"
-        assert "certificate verify failed" in refusal(*url)
+        assert "self-signed certificate" in refusal(*url)
         assert "cannot reach" in refusal(*url, "--ca-file", cert)
         assert "not a PEM certificate" in refusal(*url, "--ca-file", key)
         (row,) = advised(*url, "--ca-file", cert, "--cert-file", cert, "--key-file", key)
@@ -64,15 +66,13 @@ def test_token_tenant_and_path(gateway, tmp_path):
     assert {(path, h["Authorization"], h["X-Scope-OrgID"]) for path, h in gateway.seen} == {
         ("/prometheus/api/v1/query", "Bearer hunter2", "ml")
     }
+    assert gateway.fields == {"query", "time"}  # Google refuses Thanos's partial_response.
 
 
 def test_credentials_are_never_printed(gateway):
     assert "p%40ss" not in refusal("--prometheus", gateway.url.replace("//", "//me:p%40ss@"))
     assert gateway.seen[0][1]["Authorization"] == "Basic bWU6cEBzcw=="
     assert "hunter2" not in refusal("--prometheus", gateway.url, "--bearer-token", "hunter2\nb")
-
-
-AGENTS_OWN = {"metric": {"pod": "swaplens-x", "exported_pod": "web"}, "value": [0, "1"]}
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,8 @@ AGENTS_OWN = {"metric": {"pod": "swaplens-x", "exported_pod": "web"}, "value": [
         (200, "<html>", "not a query result"),
         (422, {"status": "error", "error": "too many samples"}, "422: too many samples"),
         (200, EMPTY | {"warnings": ["store down"]}, "only part of the history: store down"),
-        (200, {"data": {"result": [AGENTS_OWN]}}, "honor_labels: true"),
+        (200, EMPTY | {"isPartial": True}, "only part of the history"),
+        (400, {"error": {"code": 400, "message": "bad field", "status": "X"}}, "400: bad field"),
     ],
 )
 def test_answers_that_are_not_history(gateway, status, body, message):

@@ -1,4 +1,4 @@
-"""A real Prometheus, backfilled with the series that agents would have exported."""
+"""A real Prometheus or VictoriaMetrics, backfilled with the series that agents export."""
 
 import math
 import subprocess
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
+from urllib.request import ProxyHandler, build_opener
 
 from docs.metrics_page import ALL_METRICS
 from tests.support.programs import eventually, free_port, require, running
@@ -28,14 +30,20 @@ class Series:
     start: float = -math.inf
     stop: float = 0
 
-    def lines(self, times, end):
+    def samples(self, times):
+        value, times = self.value, [t for t in times if self.start <= t <= self.stop]
+        return [(t, value(t) if callable(value) else value) for t in times]
+
+    @property
+    def labels(self):
         assert set(self.own) == LABELS[self.name], f"the agent exports no such {self.name}"
-        labels = ",".join(f'{k}="{v}"' for k, v in (self.own | self.target).items() if v)
-        head, value = f"{self.name}{{{labels}}}", self.value
-        times = [t for t in times if self.start <= t <= self.stop]
-        if callable(value):
-            return [f"{head} {value(t)} {end + t}\n" for t in times]
-        return [f"{head} {value} {end + t}\n" for t in times]
+        # As a scraper does that does not honour the agent's labels.
+        own = {f"exported_{k}" if k in self.target else k: v for k, v in self.own.items()}
+        return {name: value for name, value in (own | self.target).items() if value}
+
+    def lines(self, times, end):
+        labels = ",".join(f'{name}="{value}"' for name, value in self.labels.items())
+        return [f"{self.name}{{{labels}}} {value} {end + t}\n" for t, value in self.samples(times)]
 
 
 @dataclass
@@ -45,10 +53,12 @@ class Node:
     target: dict = field(default_factory=lambda: {"node": "n1", "instance": "10.0.0.1:10410"})
     memory: int = 64 * GIB
     swap: int = 16 * GIB
+    swappiness: int = 60
 
     def series(self):
         yield Series("swaplens_node_memory_total_bytes", {}, self.target, self.memory)
         yield Series("swaplens_node_swap_total_bytes", {}, self.target, self.swap)
+        yield Series("swaplens_node_swappiness", {}, self.target, self.swappiness)
 
 
 @dataclass
@@ -71,6 +81,10 @@ class Run:
     verdict: tuple = ("container", "exhausted")
     restarts: tuple = ()
     linger: float = LINGER
+    mapped: int = 0
+    need_max: float | None = 0  # Before the history began. None is an agent that lacks it.
+    entitled: bool = True
+    evicted: float | None = None
     extra: tuple = ()  # Of (name, labels, value).
 
     def series(self):
@@ -89,14 +103,38 @@ class Run:
         if self.kills:
             verdict = dict(zip(("boundary", "swap"), self.verdict, strict=True))
             yield series("last_oom_timestamp_seconds", 1, self.kills[-1], gone, **verdict)
+        of_pod = {"namespace": self.namespace, "pod": pod}, self.node.target
+        if self.demand is None:
+            yield Series(
+                "swaplens_pod_memory_limit_bytes", *of_pod, self.limit, self.start, self.stop
+            )
+        if self.evicted is not None:
+            name = "swaplens_pod_last_eviction_timestamp_seconds"
+            yield Series(name, *of_pod, self.evicted, self.stop, gone)
         if self.demand is not None:
-            earned = self.request * self.node.swap // self.node.memory // 4096 * 4096
+            entitlement = self.request * self.node.swap // self.node.memory // 4096 * 4096
             yield series("demand_peak_bytes", self.demand)
             yield series("memory_limit_bytes", self.limit)
-            yield series("swap_limit_bytes", 0 if self.request == self.limit else earned)
+            yield series(
+                "swap_limit_bytes", entitlement * (self.entitled and self.request != self.limit)
+            )
+            if not self.entitled:
+                yield series("swap_disabled", 1, reason="kubelet_no_swap")
+            if self.need_max is not None:
+                yield series("memory_mapped_bytes", self.mapped)
+                yield series("demand_max_bytes", self._need_max())
             yield series("major_faults_total", self._faults)
         for name, labels, value in self.extra:
             yield series(name, value, **labels)
+
+    def _need_max(self):
+        """By the minute, as the highest so far."""
+        if not callable(self.demand):
+            return self.need_max or self.demand + self.mapped
+        minutes = range(int(max(self.start, -50 * HOUR)) // MINUTE, 1)
+        needs = (self.demand(max(minute * MINUTE, self.start)) + self.mapped for minute in minutes)
+        highest = list(accumulate(needs, max))
+        return lambda now: max(self.need_max, highest[now // MINUTE - 1])
 
     def _kills(self, now):
         return sum(kill <= now for kill in self.kills)
@@ -146,4 +184,36 @@ def serving(folder, *flags):
     log = folder / "prometheus.log"
     with log.open("w") as output, running(command, stderr=output):
         eventually(lambda: "Server is ready" in log.read_text(), 60)
+        yield address
+
+
+@contextmanager
+def prometheus(folder, series, end, span, interval):
+    backfill(folder, series, end, span, interval)
+    with serving(folder) as address:
+        yield address
+
+
+@contextmanager
+def victoria_metrics(folder, series, end, span, interval):
+    """With its default limits on queries. Yields its host and port."""
+    address, opener = f"127.0.0.1:{free_port()}", build_opener(ProxyHandler({}))
+    command = [
+        require("victoria-metrics"),
+        *(f"-storageDataPath={folder}/data", f"-httpListenAddr={address}"),
+        *("-retentionPeriod=100y", "-memory.allowedBytes=256MiB"),
+    ]
+
+    def ask(path, body=None):
+        with opener.open(f"http://{address}{path}", body, timeout=300) as answer:
+            return answer.read().decode()
+
+    with (folder / "victoria.log").open("w") as output, running(command, stderr=output):
+        eventually(lambda: ask("/health"), 60)
+        text = "".join(line for one in series for line in one.lines(range(-span, 1, interval), end))
+        ask("/api/v1/import/prometheus", text.encode())
+        # It takes the samples in after it has answered.
+        count = text.count("\n")
+        eventually(lambda: f"vm_rows_added_to_storage_total {count}\n" in ask("/metrics"), 120, 0.5)
+        ask("/internal/force_flush")
         yield address

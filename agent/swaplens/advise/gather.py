@@ -2,68 +2,38 @@
 
 import re
 import time
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from swaplens.advise.history.promql import Scope, literal
-from swaplens.advise.history.usage import WorkloadHistory, fold
+from swaplens.advise.history.revisions import WorkloadHistory, fold, parts
+from swaplens.advise.history.scope import Scope, literal
+from swaplens.advise.history.usage import Run
 from swaplens.advise.manifests.cluster import Cluster
 from swaplens.advise.manifests.files import read_manifests
 from swaplens.advise.manifests.workloads import read_inventory
-from swaplens.advise.report import Answer, report
-from swaplens.advise.sizing.advice import Policy, Profile
-from swaplens.advise.sizing.ledger import Packing
+from swaplens.advise.progress import Progress, unseen
+from swaplens.advise.question import Question
+from swaplens.advise.report import FullReport, report
+from swaplens.advise.sizing.advice import Policy
 from swaplens.advise.spec import Inventory, Node, Workload, WorkloadKey, least_swap
 from swaplens.errors import SwaplensError, UsageError
 from swaplens.kube.client import KubeClient
+from swaplens.net.tls import ClientTls
 from swaplens.text import duration
 
-if TYPE_CHECKING:
-    from swaplens.advise.history.prometheus import Credentials
+History = Mapping[str, list[Run]]  # By cluster.
 
 
-class Question(Struct, frozen=True, kw_only=True):
-    filename: tuple[str, ...]
-    cluster: bool
-    kubeconfig: Path | None
-    context: str | None
-    namespace: str | None
-    workload: str | None
-    node_memory: int | None
-    node_swap: int | None
-    reserve: int | None
-    replicas_per_node: int | None
-    startup_peak: int | None
-    prometheus: str | None
-    window: int
-    until: float | None
-    startup_time: int
-    profile: Profile
-    match: tuple[str, ...]
-    bearer_token: str | None
-    bearer_token_file: Path | None
-    tenant: str | None
-    tenant_header: str
-    ca_file: Path | None
-    cert_file: Path | None
-    key_file: Path | None
-    output: str
-
-    @property
-    def packing(self) -> Packing | None:
-        if (self.reserve, self.replicas_per_node, self.startup_peak) == (None, None, None):
-            return None
-        return Packing(self.reserve or 0, self.replicas_per_node or 1, self.startup_peak)
-
-    def selects(self, key: WorkloadKey) -> bool:
-        names = ("", key.name.lower(), f"{key.kind}/{key.name}".lower())
-        return (self.workload or "").lower() in names and self.namespace in (None, key.namespace)
+class _Subject(NamedTuple):
+    workload: Workload
+    seen: WorkloadHistory | None = None
+    cluster: str = ""
 
 
-def gather(question: Question) -> Answer:
+def gather(question: Question, progress: Progress = unseen) -> FullReport:
     """Specs come from files, else the cluster, else metrics."""
     if question.node_memory == 0:
         raise UsageError("--node-memory must be above 0")
@@ -74,36 +44,107 @@ def gather(question: Question) -> Answer:
     if asked or not (question.filename or question.prometheus):
         cluster = Cluster(KubeClient(question.kubeconfig, question.context), question.namespace)
 
-    inventory = None
-    if question.filename:
-        inventory = read_inventory(
-            read_manifests(question.filename), question.namespace or "default"
-        )
-    elif cluster:
-        inventory = cluster.inventory(
-            templates=question.output == "patch" or bool(question.packing)
-        )
-    history = _history(question) if question.prometheus else {}
-    workloads, problems = inventory or Inventory([seen.workload for seen in history.values()], [])
-    problems = [p for p in problems if p.key is None or question.selects(p.key)]
-
-    policy, reports = Policy(question.profile, question.window, question.startup_peak), []
-    any_node = least_swap(seen.node for seen in history.values() if seen.node)
-    for workload in workloads:
-        if question.selects(workload.key):
-            seen = history.get(workload.key)
-            node = _node(question, workload, seen.node if seen else None, cluster, any_node)
-            containers = seen.containers if seen else {} if question.prometheus else None
-            reports.append(report(workload, node, containers, policy, question.packing))
-    if not reports and problems:
+    inventory = _inventory(question, cluster, progress)
+    workloads = inventory and [w for w in inventory.workloads if question.selects(w.key)]
+    history = (
+        _history(question, _wanted(question, workloads), progress) if question.prometheus else {}
+    )
+    problems = []
+    if inventory:
+        subjects = list(_joined(workloads or (), history))
+        problems = [p for p in inventory.problems if p.key is None or question.selects(p.key)]
+    else:
+        subjects = list(_from_metrics(question, history))
+    clusters = sorted({subject.cluster for subject in subjects if subject.seen})
+    if len(clusters) > 1 and (inventory or question.output == "patch"):
+        choices = " or ".join(f"--match {name.replace(',', ' --match ')}" for name in clusters)
+        raise UsageError(f"the history is of {len(clusters)} clusters: choose with {choices}")
+    if not subjects and problems:
         raise SwaplensError(f"{problems[0].finding.reason} {problems[0].finding.fix}")
-    if not reports:
+    if not subjects:
         files = ("standard input" if name == "-" else name for name in question.filename)
         source = ", ".join(files) or ("the cluster" if cluster else "the history")
         named = f" named {question.workload}" if question.workload else ""
         within = f" in namespace {question.namespace}" if question.namespace else ""
         raise SwaplensError(f"{source}: no pod or workload{named}{within}")
-    return Answer(reports, problems)
+
+    policy, reports = Policy(question.profile, question.window, question.startup_peak), []
+    any_node = least_swap(run.node for runs in history.values() for run in runs if run.node)
+    for workload, seen, name in subjects:
+        seen_on = seen.node if seen else None
+        node = _node(question, workload, seen_on, cluster, any_node)
+        containers = seen.containers if seen else {} if question.prometheus else None
+        assumed = not seen_on or question.node_swap is not None
+        reports.append(
+            report(
+                workload,
+                node,
+                containers,
+                policy,
+                question.packing,
+                cluster=name,
+                assumes_swap=assumed,
+            )
+        )
+    return FullReport(reports, problems)
+
+
+def _inventory(question: Question, cluster: Cluster | None, progress: Progress) -> Inventory | None:
+    if question.filename:
+        manifests = progress(read_manifests(question.filename), "Reading manifests", "objects")
+        return read_inventory(manifests, question.namespace or "default")
+    if cluster:
+        return cluster.inventory(templates=question.output == "patch" or bool(question.packing))
+    return None
+
+
+def _wanted(question: Question, workloads: list[Workload] | None) -> Callable[[Run], bool]:
+    """Whether a run may be in the report."""
+    if workloads is None:
+        return lambda run: question.selects(run.workload)
+    keys = {_any_case(workload.key) for workload in workloads}
+    by_pattern = [workload for workload in workloads if workload.pod_names]
+    return lambda run: (
+        _any_case(run.workload) in keys or any(w.has_pod(run.workload, run.pod) for w in by_pattern)
+    )
+
+
+def _by_owner(runs: Iterable[Run]) -> dict[WorkloadKey, list[Run]]:
+    owners = defaultdict(list)
+    for run in runs:
+        owners[_any_case(run.workload)].append(run)
+    return owners
+
+
+def _any_case(key: WorkloadKey) -> WorkloadKey:
+    return key._replace(kind=key.kind.lower())
+
+
+def _from_metrics(question: Question, history: History) -> Iterator[_Subject]:
+    for cluster, runs in history.items():
+        for key, own in sorted(_by_owner(runs).items()):
+            if question.selects(key):
+                for part, alike in parts(own):
+                    seen = fold(alike, part)
+                    yield _Subject(seen.workload, seen, cluster)
+
+
+def _joined(workloads: Iterable[Workload], history: History) -> Iterator[_Subject]:
+    """Each workload with its history, once for each cluster that has any."""
+    owners = {cluster: _by_owner(runs) for cluster, runs in history.items()}
+    for workload in workloads:
+        found = False
+        for cluster, runs in history.items():
+            if workload.pod_names:
+                own = [run for run in runs if workload.has_pod(run.workload, run.pod)]
+            else:
+                own = owners[cluster].get(_any_case(workload.key), [])
+            if own:
+                seen, found = fold(own), True
+                # An autoscaler may run more or fewer than the spec says.
+                yield _Subject(replace(workload, replicas=seen.workload.replicas), seen, cluster)
+        if not found:
+            yield _Subject(workload)
 
 
 def _node(
@@ -114,8 +155,9 @@ def _node(
     any_node: Node | None,
 ) -> Node:
     """Flags win, so that one can ask what a node with more swap would give."""
+    swappiness = seen_on.swappiness if seen_on else None
     if question.node_memory and question.node_swap is not None:
-        return Node(question.node_memory, question.node_swap)
+        return Node(question.node_memory, question.node_swap, swappiness=swappiness)
     node = seen_on or (cluster and cluster.node_of(workload)) or any_node
     if not node:
         raise SwaplensError(
@@ -123,26 +165,32 @@ def _node(
             "give --node-memory and --node-swap"
         )
     if question.node_swap is not None:
-        return Node(node.memory, question.node_swap)
+        return Node(node.memory, question.node_swap, swappiness=swappiness)
     return replace(node, memory=question.node_memory or node.memory)
 
 
-def _history(question: Question) -> dict[WorkloadKey, WorkloadHistory]:
+def _history(question: Question, wanted: Callable[[Run], bool], progress: Progress) -> History:
     # Imported here: urllib3 and ssl would slow every check of a manifest.
     from swaplens.advise.history.prometheus import Prometheus
     from swaplens.advise.history.runs import read_runs
 
-    server = Prometheus(question.prometheus or "", _access(question))
-    in_namespace = (f"namespace={literal(question.namespace)}",) if question.namespace else ()
-    scope = Scope(question.window, tuple(map(_matcher, question.match)), in_namespace)
-    runs = read_runs(server, scope, question.until or time.time(), question.startup_time)
-    if not runs:
-        matchers = ", ".join((*scope.matchers, *in_namespace))
+    tls = ClientTls(question.ca_file, question.cert_file, question.key_file)
+    server = Prometheus(
+        question.prometheus or "", headers=_headers(question), tls=tls, progress=progress
+    )
+    scope = Scope(
+        window=question.window,
+        end=question.until or time.time(),
+        startup=question.startup_time,
+        matchers=tuple(map(_matcher, question.match)),
+        namespaces=(question.namespace,) if question.namespace else (),
+    )
+    if not (history := read_runs(server, scope, wanted)):
         raise SwaplensError(
-            f"{server.url} has no history of swaplens_container_info{{{matchers}}} "
+            f"{server.url} has no history of {scope.series('info')} "
             f"in the window of {duration(question.window)}: is the agent scraped?"
         )
-    return fold(runs)
+    return history
 
 
 def _matcher(text: str) -> str:
@@ -151,17 +199,9 @@ def _matcher(text: str) -> str:
     return f"{match[1]}={literal(match[3])}"
 
 
-def _access(question: Question) -> "Credentials":
-    from swaplens.advise.history.prometheus import Credentials
-
-    token = question.bearer_token
+def _headers(question: Question) -> dict[str, str]:
+    token = question.bearer_token or ""
     if question.bearer_token_file:
         token = question.bearer_token_file.read_text("utf-8-sig", errors="replace")
-    return Credentials(
-        bearer_token=token and token.strip(),
-        tenant=question.tenant,
-        tenant_header=question.tenant_header,
-        ca_file=question.ca_file,
-        cert_file=question.cert_file,
-        key_file=question.key_file,
-    )
+    headers = {"Authorization": f"Bearer {token.strip()}"} if token.strip() else {}
+    return headers | ({question.tenant_header: question.tenant} if question.tenant else {})

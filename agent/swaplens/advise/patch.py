@@ -1,5 +1,6 @@
 """The advice as a strategic merge patch."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +8,15 @@ from typing import Any
 from msgspec import Struct
 
 from swaplens.advise.checks import roomier_limit
+from swaplens.advise.history.revisions import ContainerHistory
+from swaplens.advise.history.usage import Usage
 from swaplens.advise.report import WorkloadReport
-from swaplens.advise.spec import KINDS, Resource, Workload, pod_spec_path, quantity
+from swaplens.advise.spec import KINDS, PAGE, Resource, Workload, pod_spec_path, quantity
+
+IN_PLACE_FIRST = (
+    "First raise the limit in place, which needs no restart (Kubernetes 1.33 or later):"
+)
+SWAP_ASSUMED = "The kubelet's swapBehavior is assumed to be LimitedSwap: only metrics show it."
 
 
 class Patch(Struct, frozen=True):
@@ -20,10 +28,11 @@ def patch(report: WorkloadReport) -> Patch:
     """Changes memory requests and limits, and nothing else."""
     workload = report.workload
     changes, notes = _changes(report)
+    notes += _warnings(report)
     if not changes:
         return Patch(None, notes)
     if not workload.patchable or workload.key.kind not in KINDS:
-        return Patch(None, [*_by_hand(workload, changes), *notes])
+        return Patch(None, [*_in_place(report), *_by_hand(workload, changes), *notes])
     spec: dict[str, Any] = defaultdict(list)
     for container in workload.containers:
         if memory := changes.get(container.name):
@@ -38,19 +47,19 @@ def patch(report: WorkloadReport) -> Patch:
         body = {field: body}
     identity = {"kind": kind, "metadata": {"name": name, "namespace": namespace}}
     body = {"apiVersion": workload.api_version or KINDS[kind]} | identity | body
-    return Patch(body, [*_how_to_apply(workload, changes), *notes])
+    return Patch(body, [*_in_place(report), *_how_to_apply(workload, changes), *notes])
 
 
 def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
     changes, notes = {}, []
-    running = {name for name, seen in report.history.items() if seen.newest.running}
+    running = {name for name, seen in report.history.items() if seen.running}
     for container, row in zip(report.workload.containers, report.containers, strict=True):
         name, today = container.name, container.memory
         roomier = roomier_limit(today.request or 0, today.limit or 0)
         memory = (
             row.advice.memory if row.advice else Resource(today.request, roomier or today.limit)
         )
-        if memory == today:
+        if memory == today and not _resized_in_place(report.history.get(name), today):
             continue
         if container.injected:
             notes.append(f"{name} is left out: it is added to the pod, not part of its template.")
@@ -59,6 +68,32 @@ def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
         else:
             changes[name] = memory
     return changes, notes
+
+
+def _resized_in_place(seen: ContainerHistory | None, today: Resource) -> bool:
+    """Whether this revision suffered under a lower limit, which its template then still has."""
+    usage = seen.usage if seen else Usage()
+    limits = (usage.refaults.limit, usage.thrash.limit, usage.kills.ceiling)
+    return any(limit + PAGE <= (today.limit or 0) for limit in limits if limit)
+
+
+def _in_place(report: WorkloadReport) -> list[str]:
+    advised = (row.advice for row in report.containers if row.advice)
+    commands = [command for advice in advised for command in advice.resize_commands]
+    return [IN_PLACE_FIRST, *commands, "Then make it last:"] if commands else []
+
+
+def _warnings(report: WorkloadReport) -> Iterator[str]:
+    """Whoever applies the patch may never see the table."""
+    for row in report.containers:
+        for finding in row.findings:
+            yield f"{row.container}: {finding.severity}: {finding.reason}"
+        if row.advice:
+            yield " ".join(
+                (f"{row.container}: limit: {row.advice.limit_reason}.", *row.advice.notes)
+            )
+    if any(row.limited_swap_assumed for row in report.containers):
+        yield SWAP_ASSUMED
 
 
 def _by_hand(workload: Workload, changes: dict[str, Resource]) -> Iterator[str]:
@@ -77,7 +112,11 @@ def _how_to_apply(workload: Workload, changes: dict[str, Resource]) -> list[str]
     if kind in ("Pod", "Job"):
         notes = [f"{kind} {namespace}/{name} takes no such patch live: merge it into its manifest."]
     else:
-        notes = [f"kubectl patch {kind.lower()} {name} -n {namespace} --patch-file FILE"]
+        notes = [
+            shlex.join(
+                ["kubectl", "patch", kind.lower(), name, "-n", namespace, "--patch-file", "FILE"]
+            )
+        ]
     notes.append("Applying it restarts the containers.")
     if len(changes) > 1 and workload.containers[0].role is None:
         notes.append("Metrics do not show sidecars. If the patch is refused, add --cluster or -f.")

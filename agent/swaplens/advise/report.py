@@ -5,13 +5,23 @@ from msgspec.structs import replace
 
 from swaplens.advise.checks import check_spec, check_workload
 from swaplens.advise.finding import Finding
-from swaplens.advise.history.usage import ContainerHistory, Usage
+from swaplens.advise.history.revisions import ContainerHistory
+from swaplens.advise.history.usage import Usage
 from swaplens.advise.sizing import evidence
-from swaplens.advise.sizing.advice import Advice, Policy, advise
+from swaplens.advise.sizing.advice import Advice, Policy, advise, usable_swap
 from swaplens.advise.sizing.ledger import NodeLedger, Packing, check_ledger, ledger
+from swaplens.advise.sizing.swap_fit import SwapFit, swap_fit
 from swaplens.advise.sizing.vram import GpuAdvice, advise_gpu, check_gpu
 from swaplens.advise.spec import Container, Node, Problem, Role, Workload
 from swaplens.model.entitlement import NoSwapReason, Qos
+
+# The fix of each names a limit, and the advice has a better one.
+_ABOUT_THE_LIMIT = (
+    "no_memory_limit",
+    "limit_close_to_request",
+    "pinned_over_limit",
+    "pinned_near_limit",
+)
 
 
 class Revision(Struct, frozen=True):
@@ -22,9 +32,13 @@ class Revision(Struct, frozen=True):
     demand_peak_bytes: int | None
     startup_peak_bytes: int | None
     oom_kills: int
+    evictions: int
+    mapped_bytes: int | None
+    demand_max_bytes: int | None
 
 
 class ContainerReport(Struct, kw_only=True):
+    cluster: str = ""
     namespace: str
     workload_kind: str
     workload: str
@@ -40,10 +54,12 @@ class ContainerReport(Struct, kw_only=True):
     ceiling_bytes: int | None
     node_memory_bytes: int
     node_swap_bytes: int | None
+    limited_swap_assumed: bool = False
     findings: list[Finding]
     history: Revision | None = None
     previous: Revision | None = None
     advice: Advice | None = None
+    swap_fit: SwapFit | None = None
     gpu: GpuAdvice | None = None
     ledger: NodeLedger | None = None
 
@@ -53,8 +69,19 @@ class WorkloadReport(Struct, frozen=True):
     containers: list[ContainerReport]
     history: dict[str, ContainerHistory]
 
+    @property
+    def title(self) -> str:
+        namespace, kind, name = self.workload.key
+        notes = ", ".join(filter(None, (self.workload.part, self.containers[0].cluster)))
+        return f"{kind} {namespace}/{name}{f' ({notes})' if notes else ''}"
 
-class Answer(Struct, frozen=True):
+    @property
+    def advised(self) -> Workload:
+        sizes = {row.container: row.advice.memory for row in self.containers if row.advice}
+        return self.workload.resized(sizes)
+
+
+class FullReport(Struct, frozen=True):
     reports: list[WorkloadReport]
     problems: list[Problem]
 
@@ -65,27 +92,32 @@ def report(
     history: dict[str, ContainerHistory] | None,
     policy: Policy,
     packing: Packing | None,
+    *,
+    cluster: str = "",
+    assumes_swap: bool = False,
 ) -> WorkloadReport:
-    """`history` is None where none was asked for."""
+    """`history` is None where none was asked for. `assumes_swap` where no metric showed it."""
     rows = [_from_spec(workload, container, node) for container in workload.containers]
     # The ledger and a start-up peak that the user gives are about the pod's main container.
     main = max(rows, key=lambda row: (row.role != "init", row.request_bytes or 0))
     for container, row in zip(workload.containers, rows, strict=True):
+        row.cluster = cluster
+        row.limited_swap_assumed = assumes_swap and bool(node.swap)
         if history and container.name in history:
             own = policy if row is main else replace(policy, startup_peak=None)
             _add_history(row, workload, container, history[container.name], node, own)
         elif history is not None:
             row.findings.append(evidence.NO_HISTORY)
     main.findings += check_workload(workload, node)
+    whole = WorkloadReport(workload, rows, history or {})
     if packing:
-        advised = {row.container: row.advice.memory for row in rows if row.advice}
-        main.ledger = ledger(workload.resized(advised), node, packing)
+        main.ledger = ledger(whole.advised, node, packing)
         main.findings += check_ledger(main.ledger)
-    return WorkloadReport(workload, rows, history or {})
+    return whole
 
 
 def _from_spec(workload: Workload, container: Container, node: Node) -> ContainerReport:
-    earned, limit = workload.entitlement(container.memory, node), workload.limit_of(container)
+    entitlement, limit = workload.entitlement(container.memory, node), workload.limit_of(container)
     return ContainerReport(
         namespace=workload.key.namespace,
         workload_kind=workload.key.kind,
@@ -97,9 +129,9 @@ def _from_spec(workload: Workload, container: Container, node: Node) -> Containe
         qos=workload.qos,
         request_bytes=container.memory.request,
         limit_bytes=limit,
-        swap_entitlement_bytes=earned.bytes,
-        no_swap_reason=earned.reason,
-        ceiling_bytes=limit and limit + earned.bytes,
+        swap_entitlement_bytes=entitlement.bytes,
+        no_swap_reason=entitlement.reason,
+        ceiling_bytes=limit and limit + usable_swap(workload, container.memory, node),
         node_memory_bytes=node.memory,
         node_swap_bytes=node.swap if node.swap_known else None,
         findings=check_spec(workload, container, node),
@@ -115,14 +147,23 @@ def _add_history(
     policy: Policy,
 ) -> None:
     usage = seen.usage
-    if container.role is None and usage.peak is None:
+    if container.role is None and usage.peak is None and not row.limit_bytes:
         row.findings.clear()  # Its limit was never read, which does not mean that it has none.
     row.history = _revision(usage)
     row.previous = _revision(seen.previous) if seen.previous else None
-    row.advice = advise(workload, container, usage, node, policy)
-    row.findings += evidence.check_usage(usage, row.limit_bytes, row.swap_entitlement_bytes)
+    row.advice = advise(workload, container, seen, node, policy)
+    if row.advice and row.advice.limit_bytes:
+        row.findings = [
+            replace(found, fix=evidence.APPLY) if found.code.endswith(_ABOUT_THE_LIMIT) else found
+            for found in row.findings
+        ]
+    swap = usable_swap(workload, container.memory, node)
+    row.findings += evidence.check_usage(usage, row.limit_bytes, swap)
+    if row.swap_entitlement_bytes and not swap:
+        row.findings.append(evidence.SWAPPINESS_ZERO)
     if row.advice:
-        row.findings += evidence.check_basis(usage, row.advice, row.limit_bytes, node, policy)
+        row.swap_fit = swap_fit(usage, container)
+        row.findings += evidence.check_basis(usage, row.advice, node, policy)
     else:
         row.findings.append(evidence.NO_HISTORY)
     if usage.vram:
@@ -139,4 +180,7 @@ def _revision(usage: Usage) -> Revision:
         demand_peak_bytes=usage.peak,
         startup_peak_bytes=usage.startup_peak,
         oom_kills=usage.kills.count,
+        evictions=usage.evictions,
+        mapped_bytes=usage.mapped,
+        demand_max_bytes=usage.need_max,
     )

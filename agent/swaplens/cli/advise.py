@@ -6,19 +6,26 @@ from typing import Any
 import click
 
 from swaplens.advise.finding import SEVERITIES, Severity
-from swaplens.advise.gather import Question, gather
-from swaplens.advise.manifests.workloads import LARGEST_QUANTITY
+from swaplens.advise.gather import gather
+from swaplens.advise.manifests.schema import LARGEST_QUANTITY
+from swaplens.advise.question import Question
 from swaplens.advise.spec import MIB
 from swaplens.cli.options import option
 from swaplens.cli.values import TIME, Parsed, span
 from swaplens.model.quantity import parse_bytes
 from swaplens.text import printable
-from swaplens.views.advise import report as advise_output
+from swaplens.views.advise import exports, report
+from swaplens.views.terminal import with_progress
 
 EXIT_FINDINGS = 3
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_VIEWS = {"table": advise_output.table, "json": advise_output.json, "patch": advise_output.patches}
+_VIEWS = {
+    "table": report.show,
+    "json": exports.show_json,
+    "csv": exports.show_csv,
+    "patch": exports.show_patches,
+}
 LONGEST = 90 * 86400
 
 
@@ -69,9 +76,9 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
 @option("--startup-time", type=DURATION, default="10m", help="How long a container takes to start.")
 @option(
     "--profile",
-    type=click.Choice(["balanced", "latency", "training"]),
+    type=click.Choice(["balanced", "dense", "latency", "training"]),
     default="balanced",
-    help="Let bursts swap, never swap, or allow for checkpoints.",
+    help="Keep swap as a reserve, let start-up bursts swap, never swap, or allow for checkpoints.",
 )
 @option(
     "--match",
@@ -106,13 +113,13 @@ def command(fail_on: Severity | None, **flags: Any) -> None:
       swaplens advise --prometheus URL --workload vllm -o patch >patch.yaml
     """
     question = Question(**flags)
-    answer = gather(question)
-    click.echo(_VIEWS[question.output](answer))
+    answer = gather(question, with_progress)
+    _VIEWS[question.output](answer)
     findings = [problem.finding for problem in answer.problems]
     if wrong := [finding for finding in findings if finding.severity == "error"]:
         click.echo("\n".join(f"Error: {printable(each.reason)}" for each in wrong), err=True)
         raise SystemExit(1)
-    findings += (f for report in answer.reports for row in report.containers for f in row.findings)
+    findings += (f for each in answer.reports for row in each.containers for f in row.findings)
     if fail_on and (count := sum(finding.reaches(fail_on) for finding in findings)):
         click.echo(f"Findings at or above {fail_on}: {count}", err=True)
         raise SystemExit(EXIT_FINDINGS)

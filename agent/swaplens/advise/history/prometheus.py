@@ -1,28 +1,21 @@
-"""Instant queries to the HTTP API of Prometheus, Thanos or Mimir."""
+"""Instant queries to the HTTP API of Prometheus, or of a server that speaks it."""
 
-import ssl
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import urlencode
 
 import msgspec
-import urllib3
 
+from swaplens.advise.progress import Progress, unseen
 from swaplens.errors import SwaplensError
-from swaplens.text import size
+from swaplens.net.address import parse_address
+from swaplens.net.http import HttpClient, Reply, Request
+from swaplens.net.tls import ClientTls
 
 CONNECTIONS = 4
-TIMEOUT = urllib3.Timeout(connect=5, read=130)  # Prometheus itself gives up after 120 s.
+TIMEOUT = 130  # Prometheus itself gives up after 120 s.
 LARGEST_ANSWER = 256 << 20
-
-
-class Credentials(msgspec.Struct, frozen=True):
-    bearer_token: str | None = None
-    tenant: str | None = None
-    tenant_header: str = "X-Scope-OrgID"
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
 
 
 class QueryRow(NamedTuple):
@@ -30,89 +23,81 @@ class QueryRow(NamedTuple):
     value: float
 
 
+# {"status": "success", "data": {"result": [{"metric": {"pod": "a"}, "value": [1790000000, "1"]}]}}
+# {"status": "error", "error": "too many samples"}, or from Google {"error": {"message": "..."}}
 class _Row(msgspec.Struct):
     metric: dict[str, str]
-    value: tuple[float, str]
+    value: tuple[float, str] = (0, "NaN")
+    values: list[tuple[float, str]] = []  # For a range of samples.
 
 
 class _Data(msgspec.Struct):
-    result: list[_Row]
+    result: list[_Row] | None = None
 
 
-class _Answer(msgspec.Struct):
+class _Fault(msgspec.Struct):
+    message: str = ""
+
+
+class _Answer(msgspec.Struct, rename="camel"):
     data: _Data | None = None
-    error: str = ""
-    warnings: list[str] = []
+    error: str | _Fault | None = None
+    warnings: list[str] | None = None  # How Thanos and Mimir mark a partial answer.
+    is_partial: bool = False  # How VictoriaMetrics does.
 
 
 class Prometheus:
-    def __init__(self, address: str, access: Credentials) -> None:
-        try:
-            url = urllib3.util.parse_url(address)
-        except urllib3.exceptions.LocationParseError:
-            url = urllib3.util.Url()
-        if url.scheme not in ("http", "https") or not url.host:
+    def __init__(
+        self, url: str, *, headers: dict[str, str], tls: ClientTls, progress: Progress = unseen
+    ) -> None:
+        if not (address := parse_address(url)):
             raise SwaplensError("--prometheus takes a URL such as http://localhost:9090")
-        self.url = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
-        headers = urllib3.make_headers(basic_auth=unquote(url.auth) if url.auth else None)
-        if access.bearer_token:
-            headers["authorization"] = f"Bearer {access.bearer_token}"
-        if access.tenant:
-            headers[access.tenant_header] = access.tenant
-        # Checked here, as the HTTP library's own error would quote the token.
-        if not all(text.isascii() and text.isprintable() for h in headers.items() for text in h):
-            raise SwaplensError("the bearer token and the tenant must each be one line of ASCII")
-        self._pool = urllib3.PoolManager(
-            headers=headers,
-            ssl_context=_tls(access) if url.scheme == "https" else None,
-            maxsize=CONNECTIONS,
-            timeout=TIMEOUT,
-            retries=False,
-        )
+        self._http = HttpClient(address, tls=tls, connections=CONNECTIONS)
+        self._headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
+        self._progress = progress
+        self.url = self._http.url
 
     def query(self, promql: str, time: float) -> list[QueryRow]:
-        # Thanos would otherwise answer from the stores that happen to be up.
-        fields = {"query": promql, "time": str(time), "partial_response": "false"}
+        return [QueryRow(row.metric, float(row.value[1])) for row in self._ask(promql, time)]
+
+    def query_all(self, queries: Iterable[tuple[str, float]]) -> Iterator[list[QueryRow]]:
+        """The answers in order, to queries that each come with their time."""
+        pool = ThreadPoolExecutor(CONNECTIONS)
         try:
-            with self._pool.request(
-                "POST",
-                f"{self.url}/api/v1/query",
-                fields=fields,
-                encode_multipart=False,
-                preload_content=False,
-            ) as response:
-                body = response.read(LARGEST_ANSWER + 1)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise SwaplensError(f"cannot reach {self.url}: {error.__cause__ or error}") from error
-        if len(body) > LARGEST_ANSWER:
-            raise SwaplensError(f"an answer is over {size(LARGEST_ANSWER)}: add --namespace")
+            answers = pool.map(lambda query: self.query(*query), queries)
+            yield from self._progress(answers, "Reading history", "queries")
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def sample_times(self, selector: str, time: float) -> list[list[float]]:
+        """When each series of a range selector was scraped."""
+        return [[at for at, _ in row.values] for row in self._ask(selector, time)]
+
+    def _ask(self, promql: str, time: float) -> list[_Row]:
+        # No other field: Google refuses those that it does not know.
+        form = urlencode({"query": promql, "time": time}).encode()
+        request = Request("/api/v1/query", body=form, headers=self._headers, timeout=TIMEOUT)
+        with self._http.send(request) as response:
+            body = response.read(LARGEST_ANSWER)
         try:
             answer = msgspec.json.decode(body, type=_Answer)
         except msgspec.DecodeError:
             answer = _Answer()
-        if answer.data is None:
-            cause = answer.error or _explain(response)
+        error = answer.error.message if isinstance(answer.error, _Fault) else answer.error
+        if error or answer.data is None or response.status != 200:
+            cause = error or _explain(response)
             raise SwaplensError(f"{self.url} answered {response.status}: {cause}")
-        for warning in answer.warnings:
-            if not warning.startswith("PromQL "):  # Those are about the query, not the data.
-                raise SwaplensError(f"{self.url} gave only part of the history: {warning}")
-        return [QueryRow(row.metric, float(row.value[1])) for row in answer.data.result]
+        # Warnings that begin so are about the query, not the data.
+        gaps = [text for text in answer.warnings or () if not text.startswith("PromQL ")]
+        if gaps or answer.is_partial:
+            cause = gaps[0] if gaps else "some of its storage nodes did not answer"
+            raise SwaplensError(f"{self.url} gave only part of the history: {cause}")
+        return answer.data.result or []
 
 
-def _explain(response: urllib3.BaseHTTPResponse) -> str:
+def _explain(response: Reply) -> str:
     if response.status in (401, 403):
         return "check --bearer-token-file and --tenant"
-    if location := response.get_redirect_location():
-        return f"it redirects to {location.partition('?')[0]}; credentials are not sent on"
+    if response.redirect:
+        return f"it redirects to {response.redirect}; credentials are not sent on"
     return "not a query result; the URL is the part before /api/v1/query"
-
-
-def _tls(access: Credentials) -> ssl.SSLContext:
-    path = access.ca_file
-    try:
-        context = ssl.create_default_context(cafile=path)
-        if path := access.cert_file:
-            context.load_cert_chain(path, access.key_file)
-    except OSError as error:
-        raise SwaplensError(f"{path}: not a PEM certificate, or not with this key") from error
-    return context

@@ -1,156 +1,217 @@
-"""The PromQL that reduces each container's history to a few numbers, on the server."""
+"""The PromQL that reduces each container's history to a few numbers, on the server.
 
-import json
-import re
-from collections.abc import Iterable
+Each table holds the queries that are asked of the same containers, by the name of their figure.
+"""
 
-from msgspec import Struct
-from msgspec.structs import replace
+from collections.abc import Callable, Mapping
+from functools import partial
 
-CONTAINER = "namespace, pod, container"
-NODE = "node, instance"
-LOOKBACK = 300  # How long Prometheus keeps a sample current.
-PEAK_MEMORY = 180  # The 2 min that a peak gauge remembers, and a scrape interval.
-DEMAND = "demand_peak_bytes"
+from swaplens.advise.history.scope import LOOKBACK, Scope
+from swaplens.advise.history.usage import PERCENTILE
+from swaplens.model.recorder import PEAK_SECONDS
+from swaplens.model.thresholds import NEAR_LIMIT_RATIO, STALL_RATIO, THRASH_BYTES_PER_SECOND
 
+Query = Callable[[Scope], str]
 
-def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def each_container(expression: str) -> str:
-    """Drops target labels, which merges Prometheus replicas and restarted agents."""
-    return f"max by ({CONTAINER}) ({expression})"
+DEMAND, MAPPED, LIMIT = "demand_peak_bytes", "memory_mapped_bytes", "memory_limit_bytes"
+_QUANTILE = f"{PERCENTILE}, "
+_BY_NODE = '"node|allocatable"'
+_RATE_SECONDS = 120  # As in the alerts.
 
 
-class Scope(Struct, frozen=True):
-    """Some containers over a window. Each query gives a row for each of them.
+def _highest(metric: str, *matchers: str) -> Query:
+    return lambda s: s.over_samples("max", s.series(metric, *matchers))
 
-    A pod has one revision for life, so its samples are normally read as they lie. A StatefulSet
-    reuses its pods' names, and `by_revision` then asks at each step whose the sample is. That
-    join is too slow to do for everything.
-    """
 
-    window: int
-    matchers: tuple[str, ...] = ()  # For every metric.
-    container_matchers: tuple[str, ...] = ()
-    by_revision: bool = False
+def _usual(metric: str) -> Query:
+    return lambda s: s.over_samples("quantile", s.series(metric), _QUANTILE)
 
-    @property
-    def coarse_step(self) -> int:
-        """A multiple of the fine step, and never so long that a lingering pod is missed."""
-        return self.fine_step * 5
 
-    @property
-    def fine_step(self) -> int:
-        """Half of the 2 min that a peak gauge remembers, or less in a short window."""
-        return max(2, min(60, self.window // 2880))
+def _last(metric: str) -> Query:
+    return lambda s: s.each_container(f"last_over_time({s.series(metric)}[{s.window}s])")
 
-    def of_pods(self, names: Iterable[str]) -> "Scope":
-        # re.escape would also escape "-", and Prometheus then no longer sees a set of names.
-        pattern = "|".join(
-            re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", n) for n in sorted(set(names))
-        )
-        matchers = (*self.container_matchers, f"pod=~{literal(pattern)}")
-        return replace(self, container_matchers=matchers, by_revision=True)
 
-    def other(self, metric: str, *matchers: str) -> str:
-        return f"swaplens_{metric}{{{', '.join((*matchers, *self.matchers))}}}"
+def _of_pod(function: str, metric: str) -> Query:
+    return lambda s: (
+        f"max by ({s.names.namespace}, {s.names.pod}) "
+        f"({function}_over_time({s.of_pods(metric)}[{s.window}s]))"
+    )
 
-    def series(self, metric: str, *matchers: str) -> str:
-        return self.other(f"container_{metric}", *matchers, *self.container_matchers)
 
-    def over_steps(self, function: str, expression: str, step: int = 0, first: str = "") -> str:
-        """`function`_over_time of an expression, with `first` as its leading argument."""
-        if self.by_revision:
-            info = f"max by ({CONTAINER}, revision) ({self.series('info')})"
-            expression = f"{info} * on ({CONTAINER}) group_left () {each_container(expression)}"
-        steps = f"({expression})[{self.window}s:{step or self.fine_step}s]"
-        return f"max by ({CONTAINER}, revision) ({function}_over_time({first}{steps}))"
+def _samples(s: Scope) -> str:
+    """By revision it counts fine steps, not samples."""
+    if s.by_revision:
+        return s.over_steps("count", s.series(DEMAND))
+    return f"sum by ({s.container}) (count_over_time({s.series(DEMAND)}[{s.window}s]))"
 
-    def over_samples(self, function: str, series: str, first: str = "") -> str:
-        if self.by_revision:
-            return self.over_steps(function, series, first=first)
-        return each_container(f"{function}_over_time({first}{series}[{self.window}s])")
 
-    def seen(self, function: str) -> str:
-        """When each container was first (min) or last (max) listed, with all that names it."""
-        times = f"({self.series('info')} * time())[{self.window}s:{self.coarse_step}s]"
-        labels = f"{CONTAINER}, workload_kind, workload, revision, qos, {NODE}, exported_pod"
-        return f"{function} by ({labels}) ({function}_over_time({times}))"
+def _new_revision(s: Scope, within: int) -> str:
+    return f"({s.series('info')} unless {s.series('info')} offset {within}s)"
 
-    def observed(self) -> str:
-        step = self.coarse_step
-        return f"{self.over_steps('count', self.series(DEMAND), step)} * {step}"
 
-    def startup_peak(self, startup: int) -> str:
-        """Demand soon after the series began, or after a restart reset the kernel's counters."""
-        demand, step = self.series(DEMAND), self.coarse_step
-        recent = demand
-        if not self.by_revision:  # There it would reach back into the revision before.
-            recent = f"max_over_time({demand}[{step}s])"
-        reach = startup + step
-        earlier = each_container(f"last_over_time({demand}[{LOOKBACK}s] offset {reach}s)")
-        restarted = f"resets({self.series('major_faults_total')}[{reach}s]) > 0"
-        if self.by_revision:
-            restarted += f" or {self._new_revision(reach)}"
-            step = self.fine_step
-        running = f"{earlier} unless on ({CONTAINER}) ({restarted})"
-        return self.over_steps("max", f"{recent} unless on ({CONTAINER}) ({running})", step)
+def _past_start(s: Scope) -> str:
+    """Containers whose peak gauge has forgotten their start. A restart resets the counters."""
+    reach = s.startup + PEAK_SECONDS + s.coarse_step
+    earlier = s.each_container(f"last_over_time({s.series(DEMAND)}[{LOOKBACK}s] offset {reach}s)")
+    restarted = f"resets({s.series('major_faults_total')}[{reach}s]) > 0"
+    if s.by_revision:
+        restarted += f" or {_new_revision(s, reach)}"
+    return f"({earlier} unless on ({s.container}) ({restarted}))"
 
-    def new_kills(self) -> str:
-        """KillsSeen at each step. `increase` would miss a counter that first appears above 0."""
-        now = each_container(self.series("oom_kills_total"))
-        step = self.fine_step
-        before = f"last_over_time(({now})[1h:{step}s] offset {step}s)"
-        return f"((({now} - {before} >= 0) or {now}) > 0)"
 
-    def ceiling_at_kills(self) -> str:
-        limit = each_container(f"{self.series('memory_limit_bytes')} < Inf")
-        swap = each_container(f"{self.series('swap_limit_bytes')} < Inf")
-        ceiling, step = f"({limit} + {swap} or {limit})", self.fine_step
-        # A container has no limit series while it waits to restart.
-        known = f"last_over_time({ceiling}[1h:{step}s])"
-        return self.over_steps("max", f"{known} and {self.new_kills()}")
+def _peak(s: Scope, *, at_start: bool) -> str:
+    """The highest demand during starts, or outside them."""
+    demand, step = s.series(DEMAND), s.fine_step
+    if not s.by_revision:  # There it would reach back into the revision before.
+        step = s.coarse_step
+        demand = f"max_over_time({demand}[{step}s])"
+    join = "unless" if at_start else "and"
+    return s.over_steps("max", f"{demand} {join} on ({s.container}) {_past_start(s)}", step)
 
-    def gpu_total(self) -> str:
-        return self._on_gpus("min", self._gpu("total"))
 
-    def gpu_free(self) -> str:
-        """The least VRAM free. A GPU's peak may be a predecessor's, so it counts only later."""
-        step, held = self.coarse_step, self._held()
-        reach = step + PEAK_MEMORY
-        settled = f"{held} and {self._held(f' offset {reach}s')}"
-        if self.by_revision:
-            settled += f" unless on ({CONTAINER}) {self._new_revision(reach)}"
-        total = self._gpu("total")
-        usable = f"{total} - {self._gpu('reserved')} or {total}"
-        peak = f"max by (gpu_uuid) (max_over_time({self.other('gpu_memory_peak_bytes')}[{step}s]))"
-        taken = f"{_of_gpu(settled, peak)} or {_of_gpu(held, self._gpu('used'))}"
-        free = f"-({taken}) + on (gpu_uuid) group_left () ({usable})"
-        return self.over_steps("min", f"min by ({CONTAINER}) ({free})", step)
+def _steady(s: Scope, metric: str) -> str:
+    outside_starts = f"{s.series(metric)} and on ({s.container}) {_past_start(s)}"
+    return s.over_steps("quantile", outside_starts, s.coarse_step, _QUANTILE)
 
-    def gpu_holders(self) -> str:
-        """Containers on the same GPU. Over 1 GiB that is tied to none counts as one more."""
-        everyone = f"max by ({CONTAINER}, gpu_uuid) ({self.other('container_gpu_memory_bytes')})"
-        holders = f"count by (gpu_uuid) ({everyone} or {self._gpu('unattributed')} > 2^30)"
-        return self._on_gpus("max", holders)
 
-    def _new_revision(self, within: int) -> str:
-        return f"({self.series('info')} unless {self.series('info')} offset {within}s)"
+def _recent(s: Scope, metric: str, *matchers: str) -> str:
+    return f"{s.series(metric, *matchers)}[{max(_RATE_SECONDS, s.coarse_step)}s]"
 
-    def _held(self, offset: str = "") -> str:
-        return f"max by ({CONTAINER}, gpu_uuid) ({self.series('gpu_memory_bytes')}{offset})"
 
-    def _gpu(self, metric: str) -> str:
-        return f"max by (gpu_uuid) ({self.other(f'gpu_memory_{metric}_bytes')})"
+def _read_again(s: Scope, counter: str) -> str:
+    rate = s.each_container(f"rate({_recent(s, counter)}) > {THRASH_BYTES_PER_SECOND}")
+    if s.by_revision:  # A rate would reach back into the revision before.
+        return f"({rate} unless on ({s.container}) {_new_revision(s, LOOKBACK)})"
+    return rate
 
-    def _on_gpus(self, function: str, per_gpu: str) -> str:
-        """A value of each GPU while the container held it, folded over its GPUs and over time."""
-        folded = f"{function} by ({CONTAINER}) ({_of_gpu(self._held(), per_gpu)})"
-        return self.over_steps(function, folded, self.coarse_step)
+
+def _fastest(counter: str) -> Query:
+    return lambda s: s.over_steps("max", _read_again(s, counter), s.coarse_step)
+
+
+def _stalled_refaults(s: Scope) -> str:
+    """Where the kernel has no PSI, the refaults alone decide."""
+    memory = _recent(s, "memory_stall_seconds_total", 'kind="some"')
+    io = _recent(s, "io_stall_seconds_total")
+    calm = f"rate({memory}) <= {STALL_RATIO} unless on ({s.container}) rate({io}) > {STALL_RATIO}"
+    return f"({_read_again(s, 'file_refault_bytes_total')} unless on ({s.container}) ({calm}))"
+
+
+def _limit_during(s: Scope, trouble: str) -> str:
+    """The limit that it had reached at the time, which may since have been raised in place."""
+    limit = s.each_container(f"min_over_time({_recent(s, LIMIT)})")
+    usage = s.each_container(f"max_over_time({_recent(s, 'memory_usage_bytes')})")
+    reached = f"({limit} < {usage} / {NEAR_LIMIT_RATIO}) and {trouble}"
+    return s.over_steps("max", reached, s.coarse_step)
+
+
+def _new_kills(s: Scope) -> str:
+    """Kills at each step. `increase` would miss a counter that first appears above 0."""
+    now, step = s.each_container(s.series("oom_kills_total")), s.fine_step
+    before = f"last_over_time(({now})[1h:{step}s] offset {step}s)"
+    return f"((({now} - {before} >= 0) or {now}) > 0)"
+
+
+def _at_kills(s: Scope, metric: str) -> str:
+    # A container has no such series while it waits to restart.
+    finite = s.each_container(f"{s.series(metric)} < Inf")
+    return s.over_steps("max", f"last_over_time({finite}[1h:{s.fine_step}s]) and {_new_kills(s)}")
+
+
+def _verdict(*matchers: str) -> Query:
+    return lambda s: s.over_steps("count", s.series("last_oom_timestamp_seconds", *matchers))
+
+
+def gpus_held(s: Scope) -> str:
+    held = f"max_over_time({s.series('gpu_memory_bytes')}[{s.window}s])"
+    return f"max by ({s.container}, gpu_uuid) ({held})"
+
+
+def _held(s: Scope, offset: str = "") -> str:
+    return f"max by ({s.container}, gpu_uuid) ({s.series('gpu_memory_bytes')}{offset})"
+
+
+def _gpu(s: Scope, metric: str) -> str:
+    return f"max by (gpu_uuid) ({s.of_gpus(f'gpu_memory_{metric}_bytes')})"
 
 
 def _of_gpu(holders: str, per_gpu: str) -> str:
     """Gives each holder of a GPU that GPU's value."""
     return f"(({holders}) * 0 + on (gpu_uuid) group_left () ({per_gpu}))"
+
+
+def _on_gpus(s: Scope, function: str, per_gpu: str) -> str:
+    """A value of each GPU while the container held it, folded over its GPUs and over time."""
+    folded = f"{function} by ({s.container}) ({_of_gpu(_held(s), per_gpu)})"
+    return s.over_steps(function, folded, s.coarse_step)
+
+
+def _gpu_free(s: Scope) -> str:
+    """The least VRAM free. A GPU's peak may be a predecessor's, so it counts only later."""
+    step, held = s.coarse_step, _held(s)
+    reach = step + PEAK_SECONDS + 60  # And a scrape interval.
+    settled = f"{held} and {_held(s, f' offset {reach}s')}"
+    if s.by_revision:
+        settled += f" unless on ({s.container}) {_new_revision(s, reach)}"
+    usable = f"{_gpu(s, 'total')} - {_gpu(s, 'reserved')} or {_gpu(s, 'total')}"
+    peak = f"max by (gpu_uuid) (max_over_time({s.of_gpus('gpu_memory_peak_bytes')}[{step}s]))"
+    taken = f"{_of_gpu(settled, peak)} or {_of_gpu(held, _gpu(s, 'used'))}"
+    free = f"-({taken}) + on (gpu_uuid) group_left () ({usable})"
+    return s.over_steps("min", f"min by ({s.container}) ({free})", step)
+
+
+def _gpu_holders(s: Scope) -> str:
+    """Containers on the same GPU. Over 1 GiB that is tied to none counts as one more."""
+    everyone = f"max by ({s.container}, gpu_uuid) ({s.of_gpus('container_gpu_memory_bytes')})"
+    holders = f"count by (gpu_uuid) ({everyone} or {_gpu(s, 'unattributed')} > 2^30)"
+    return _on_gpus(s, "max", holders)
+
+
+OF_ALL: Mapping[str, Query] = {
+    "samples": _samples,
+    "p95": _usual(DEMAND),
+    "peak": _highest(DEMAND),
+    "startup_peak": partial(_peak, at_start=True),
+    "mapped": _usual(MAPPED),
+    "resident": _usual("memory_usage_bytes"),
+    "need_max": _highest("demand_max_bytes"),
+    "shmem": _highest("memory_shmem_bytes"),
+    "swapped": _highest("swap_usage_bytes"),
+    "refault_rate": _fastest("file_refault_bytes_total"),
+    "thrash_rate": _fastest("swap_in_bytes_total"),
+    "killed": lambda s: f"{_highest('oom_kills_total')(s)} > 0",
+    "critical": _highest("swap_disabled", 'reason="critical_pod"'),
+}
+OF_STARTED: Mapping[str, Query] = {
+    "steady_p95": partial(_steady, metric=DEMAND),
+    "steady_mapped": partial(_steady, metric=MAPPED),
+    "steady_peak": partial(_peak, at_start=False),
+}
+OF_REFAULTING: Mapping[str, Query] = {
+    "stalled": lambda s: s.over_steps("max", _stalled_refaults(s), s.coarse_step),
+    "starved_under": lambda s: _limit_during(s, _stalled_refaults(s)),
+    "mapped_files": _highest("mapped_files_bytes"),
+}
+OF_THRASHING: Mapping[str, Query] = {
+    "thrashed_under": lambda s: _limit_during(s, _read_again(s, "swap_in_bytes_total")),
+}
+OF_KILLED: Mapping[str, Query] = {
+    "kills": lambda s: s.over_steps("sum", _new_kills(s)),
+    "limit_at_kill": partial(_at_kills, metric=LIMIT),
+    "swap_at_kill": partial(_at_kills, metric="swap_limit_bytes"),
+    "by_node": _verdict(f"boundary=~{_BY_NODE}"),
+    "by_limit": _verdict(f"boundary!~{_BY_NODE}"),
+    "swap_unused": _verdict(f"boundary!~{_BY_NODE}", 'swap="unused"'),
+}
+OF_GPU_HOLDERS: Mapping[str, Query] = {
+    "vram_peak": _highest("gpu_memory_bytes"),
+    "vram_total": lambda s: _on_gpus(s, "min", _gpu(s, "total")),
+    "vram_free": _gpu_free,
+    "vram_holders": _gpu_holders,
+}
+OF_ENDED: Mapping[str, Query] = {
+    "request": _last("memory_request_bytes"),
+    "limit": _last(LIMIT),
+    "pod_limit": _of_pod("last", "pod_memory_limit_bytes"),
+}
+EVICTED_AT = _of_pod("max", "pod_last_eviction_timestamp_seconds")

@@ -1,221 +1,120 @@
-"""Reads the agent's metrics back from Prometheus, as one record for each run of a container."""
+"""Finds each run of a container in the window, in each cluster of a store."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import cast
+import statistics
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple, get_args
 
-from swaplens.advise.history.prometheus import CONNECTIONS, Prometheus, QueryRow
-from swaplens.advise.history.promql import DEMAND, NODE, Scope, each_container
-from swaplens.advise.history.usage import PERCENTILE, KillsSeen, Run, Vram, recency
-from swaplens.advise.spec import PAGE, Node, Resource, WorkloadKey
-from swaplens.errors import SwaplensError
+from msgspec.structs import replace
+
+from swaplens.advise.history.batches import MOST_SAMPLES
+from swaplens.advise.history.measure import measure
+from swaplens.advise.history.nodes import read_clusters, with_swap_behavior
+from swaplens.advise.history.prometheus import Prometheus
+from swaplens.advise.history.scope import NODE, LabelNames, RunKey, Scope, literal, node_name
+from swaplens.advise.history.usage import Run
+from swaplens.advise.spec import KINDS, Node, WorkloadKey
 from swaplens.model.entitlement import Qos
 
-Key = tuple[str, str, str, str]  # Namespace, pod, container and revision.
-Rows = Future[list[QueryRow]]
-Columns = dict[str, dict[Key, float]]
-
-_BY_NODE = '"node|allocatable"'
-
-
-def read_runs(server: Prometheus, scope: Scope, end: float, startup: int) -> list[Run]:
-    """Every run in the window that ends at `end`. The first `startup` seconds are its start."""
-    pool = ThreadPoolExecutor(CONNECTIONS)
-    try:
-        return _Reader(server, pool, scope, end, startup).read()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+USUAL_INTERVAL = 15.0
+_PROBES = 8
+# Azure may give a label's value in another case.
+_KINDS = {kind.lower(): kind for kind in KINDS}
+_QOS: dict[str, Qos] = {qos.lower(): qos for qos in get_args(Qos)}
 
 
-class _Reader:
-    def __init__(
-        self, server: Prometheus, pool: ThreadPoolExecutor, scope: Scope, end: float, startup: int
-    ) -> None:
-        self._server, self._pool = server, pool
-        self._scope, self._end, self._startup = scope, end, startup
+class _Survey(NamedTuple):
+    """What must be known of a store before its queries can be written."""
 
-    def read(self) -> list[Run]:
-        scope = self._scope
-        first, last = (self._ask(scope.seen(f), scope.coarse_step) for f in ("min", "max"))
-        killed = self._ask(f"{scope.over_samples('max', scope.series('oom_kills_total'))} > 0")
-        plain = self._ask_all(self._usage_queries(scope) | _gpu_queries(scope))
-        runs = self._runs(first.result(), last.result())
-
-        revisions = Counter(key[:3] for key in runs)
-        reused = {container for container, count in revisions.items() if count > 1}
-        split = self._ask_all(self._usage_queries(scope.of_pods(c[1] for c in reused)), reused)
-        holders = {_key(labels)[:3] for labels, _ in plain["vram_peak"].result()} & reused
-        split |= self._ask_all(_gpu_queries(scope.of_pods(c[1] for c in holders)), holders)
-        victims = [sample.labels.get("pod", "") for sample in killed.result()]
-        kills = self._ask_all(_kill_queries(scope.of_pods(victims)), victims)
-        self._add_sizes(runs)
-
-        whole, by_revision, kill_columns = map(_columns, (plain, split, kills))
-        for key, run in runs.items():
-            row = _row(by_revision, key) if key[:3] in reused else _row(whole, (*key[:3], ""))
-            _add_usage(run, row)
-            run.kills = _kills(_row(kill_columns, key))
-        return list(runs.values())
-
-    def _ask(self, promql: str, step: int = 1) -> Rows:
-        # Steps fall on multiples of their length, so this keeps the last one from being lost.
-        return self._pool.submit(self._server.query, promql, math.ceil(self._end / step) * step)
-
-    def _ask_all(self, queries: Mapping[str, str], needed: object = True) -> dict[str, Rows]:
-        if not needed:
-            return {}
-        return {name: self._ask(query, self._scope.fine_step) for name, query in queries.items()}
-
-    def _usage_queries(self, scope: Scope) -> dict[str, str]:
-        demand = scope.series(DEMAND)
-        return {
-            "p95": scope.over_samples("quantile", demand, f"{PERCENTILE}, "),
-            "startup_peak": scope.startup_peak(self._startup),
-            "peak": scope.over_samples("max", demand),
-            "observed": scope.observed(),
-            "critical": scope.over_samples(
-                "max", scope.series("swap_disabled", 'reason="critical_pod"')
-            ),
-        }
-
-    def _runs(self, firsts: Iterable[QueryRow], lasts: Sequence[QueryRow]) -> dict[Key, Run]:
-        nodes, began = self._nodes(), dict[Key, float]()
-        for labels, time in firsts:
-            began[_key(labels)] = min(time, began.get(_key(labels), time))
-        # The last step may lie ahead of the last scrape, so all that reach the one before tie.
-        step = self._scope.coarse_step
-        now = self._end // step * step
-        runs = {}
-        for labels, time in sorted(lasts, key=lambda sample: sample.value):
-            if "exported_pod" in labels:
-                raise SwaplensError(
-                    "the pod label is the agent's own: scrape the agent with honor_labels: true"
-                )
-            namespace, pod, container, revision = key = _key(labels)
-            kind, name = labels.get("workload_kind", "Pod"), labels.get("workload", pod)
-            runs[key] = Run(
-                workload=WorkloadKey(namespace, kind, name),
-                container=container,
-                revision=revision,
-                qos=cast(Qos, labels.get("qos", "Burstable")),
-                first_seen=began.get(key, time) - step,
-                last_seen=min(time, now),
-                node=nodes.get(_node_name(labels)),
-            )
-        return runs
-
-    def _nodes(self) -> dict[str, Node]:
-        scope = self._scope
-        sizes = (
-            f"last_over_time({scope.other(f'node_{metric}_total_bytes')}[{scope.window}s])"
-            for metric in ("memory", "swap")
-        )
-        no_swap = scope.other("container_swap_disabled", 'reason="kubelet_no_swap"')
-        answers = [self._ask(f"min by ({NODE}) ({query})") for query in (*sizes, no_swap)]
-        current = self._ask(f"min by ({NODE}) ({scope.other('node_swap_total_bytes')})")
-        memory, swap, disabled = map(_by_node, answers)
-        swap |= _by_node(current)  # An agent that has since restarted leaves an older value.
-        return {
-            name: Node(total, swap[name], name not in disabled)
-            for name, total in memory.items()
-            if total and name in swap
-        }
-
-    def _add_sizes(self, runs: Mapping[Key, Run]) -> None:
-        """The request and limit of the runs that may be a container's newest."""
-        metrics = {"request": "memory_request_bytes", "limit": "memory_limit_bytes"}
-        now = {name: each_container(self._scope.series(m)) for name, m in metrics.items()}
-        current = _columns({name: self._ask(query) for name, query in now.items()})
-        for key, run in runs.items():
-            run.running = (*key[:3], "") in current["limit"]
-        newest = {
-            (run.workload, run.container): (key[1], run)
-            for key, run in sorted(runs.items(), key=lambda item: recency(item[1]))
-        }
-        ended = [pod for pod, run in newest.values() if not run.running]
-        scope = self._scope.of_pods(ended)
-        last = {
-            name: each_container(f"last_over_time({scope.series(metric)}[{scope.window}s])")
-            for name, metric in metrics.items()
-        }
-        past = _columns(self._ask_all(last, ended))
-        for key, run in runs.items():
-            row = _row(past, (*key[:3], "")) | _row(current, (*key[:3], ""))
-            request, limit = _bytes(row.get("request")), _bytes(row.get("limit"))
-            if request and limit and 0 < request - limit < PAGE:
-                limit = request  # The kernel rounded it down.
-            run.memory = Resource(request, limit)
+    names: LabelNames
+    containers: float  # The most at one time.
+    interval: float  # Seconds between scrapes.
 
 
-def _gpu_queries(scope: Scope) -> dict[str, str]:
-    return {
-        "vram_peak": scope.over_samples("max", scope.series("gpu_memory_bytes")),
-        "vram_total": scope.gpu_total(),
-        "vram_free": scope.gpu_free(),
-        "vram_holders": scope.gpu_holders(),
-    }
+def read_runs(
+    server: Prometheus, scope: Scope, wanted: Callable[[Run], bool]
+) -> dict[str, list[Run]]:
+    """By cluster, named by its labels as `--match` takes them: "" where there is only one.
+
+    Only the `wanted` runs are measured. The others tell of their nodes.
+    """
+    found = {}
+    for labels, nodes in read_clusters(server, scope).items():
+        matchers = (*scope.matchers, *(f"{name}={literal(value)}" for name, value in labels))
+        own = replace(scope, matchers=matchers)
+        if survey := _survey(server, own):
+            own = replace(own, names=survey.names)
+            if runs := _runs(server, own, survey, with_swap_behavior(server, own, nodes)):
+                chosen = {key: run for key, run in runs.items() if wanted(run)}
+                measure(server, own, chosen, survey.interval, everyone=len(chosen) == len(runs))
+                found[",".join(map("=".join, labels))] = list(runs.values())
+    return found
 
 
-def _kill_queries(scope: Scope) -> dict[str, str]:
-    def verdict(*matchers: str) -> str:
-        return scope.over_steps("count", scope.series("last_oom_timestamp_seconds", *matchers))
-
-    return {
-        "count": scope.over_steps("sum", scope.new_kills()),
-        "ceiling": scope.ceiling_at_kills(),
-        "by_node": verdict(f"boundary=~{_BY_NODE}"),
-        "by_limit": verdict(f"boundary!~{_BY_NODE}"),
-        "swap_unused": verdict(f"boundary!~{_BY_NODE}", 'swap="unused"'),
-    }
-
-
-def _add_usage(run: Run, row: Mapping[str, float]) -> None:
-    run.p95, run.peak = _bytes(row.get("p95")), _bytes(row.get("peak"))
-    run.startup_peak = _bytes(row.get("startup_peak"))
-    run.observed = row.get("observed", 0.0)
-    run.critical = "critical" in row
-    if row.keys() >= {"vram_peak", "vram_total", "vram_holders"}:
-        free = min(row["vram_total"] - row["vram_peak"], row.get("vram_free", math.inf))
-        peak, total = int(row["vram_peak"]), int(row["vram_total"])
-        run.vram = Vram(peak, total, max(0, int(free)), shared=row["vram_holders"] > 1)
+def _survey(server: Prometheus, scope: Scope) -> _Survey | None:
+    info = scope.selector("container_info")
+    times = [scope.end - scope.window * n // _PROBES for n in range(_PROBES)]
+    counts = server.query_all((f"count({info})", time) for time in times)
+    busy = {time: rows[0].value for time, rows in zip(times, counts, strict=True) if rows}
+    time = max(busy, default=scope.end)
+    any_one = info if busy else f"last_over_time({info}[{scope.window}s])"
+    if not (rows := server.query(f"topk(1, {any_one})", time)):
+        return None
+    labels = rows[0].labels
+    agent = f"instance={literal(labels.get('instance', ''))}"
+    series = server.sample_times(f"{scope.selector('node_memory_total_bytes', agent)}[15m]", time)
+    gaps = [later - earlier for times in series for earlier, later in pairwise(times)]
+    interval = statistics.median(gaps or [USUAL_INTERVAL])
+    return _Survey(LabelNames.of(labels), max(busy.values(), default=1), interval)
 
 
-def _kills(row: Mapping[str, float]) -> KillsSeen:
-    if "count" not in row:
-        return KillsSeen()
-    return KillsSeen(
-        count=int(row["count"]),
-        ceiling=_bytes(row.get("ceiling")),
-        by_node="by_node" in row and "by_limit" not in row,
-        swap_unused="swap_unused" in row,
+def _sightings(
+    server: Prometheus, scope: Scope, survey: _Survey, function: str
+) -> Iterator[tuple[dict[str, str], float]]:
+    """When each container was first (min) or last (max) listed in each slice of the window."""
+    step, exported = scope.coarse_step, (f"exported_{name}" for name in LabelNames._fields)
+    by = ", ".join(
+        sorted({*scope.names, *exported, "workload_kind", "workload", "revision", "qos"})
     )
+    listed = f"({scope.series('info')} * time())"
+    queries = (
+        (
+            f"{function} by ({by}, {NODE}) ({function}_over_time({listed}[{s.window}s:{step}s]))",
+            s.end,
+        )
+        for s in scope.slices(MOST_SAMPLES / survey.containers * min(survey.interval, step / 3))
+    )
+    for rows in server.query_all(queries):
+        # Series from before a change of the scraper's labels would name the agent's own pod.
+        yield from (row for row in rows if LabelNames.of(row.labels) == scope.names)
 
 
-def _key(labels: Mapping[str, str]) -> Key:
-    label = labels.get
-    return label("namespace", ""), label("pod", ""), label("container", ""), label("revision", "")
-
-
-def _node_name(labels: Mapping[str, str]) -> str:
-    return labels.get("node") or labels.get("instance", "")
-
-
-def _by_node(rows: Rows) -> dict[str, int]:
-    return {_node_name(labels): _bytes(value) or 0 for labels, value in rows.result()}
-
-
-def _columns(answers: Mapping[str, Rows]) -> Columns:
-    return {
-        name: {_key(labels): value for labels, value in rows.result()}
-        for name, rows in answers.items()
-    }
-
-
-def _row(columns: Columns, key: Key) -> dict[str, float]:
-    return {name: column[key] for name, column in columns.items() if key in column}
-
-
-def _bytes(value: float | None) -> int | None:
-    return math.ceil(value) if value is not None and math.isfinite(value) else None
+def _runs(
+    server: Prometheus, scope: Scope, survey: _Survey, nodes: Mapping[str, Node]
+) -> dict[RunKey, Run]:
+    began: dict[RunKey, float] = {}
+    for labels, time in _sightings(server, scope, survey, "min"):
+        key = scope.key(labels)
+        began[key] = min(time, began.get(key, time))
+    latest: dict[RunKey, tuple[float, dict[str, str]]] = {}
+    for labels, time in _sightings(server, scope, survey, "max"):
+        key = scope.key(labels)
+        if key not in latest or time >= latest[key][0]:
+            latest[key] = time, labels
+    # The last step may lie ahead of the last scrape, so all that reach the one before tie.
+    step = scope.coarse_step
+    now = scope.end // step * step
+    runs = {}
+    for key, (time, labels) in latest.items():
+        kind, name = labels.get("workload_kind", "Pod"), labels.get("workload", key.pod).lower()
+        runs[key] = Run(
+            workload=WorkloadKey(key.namespace, _KINDS.get(kind.lower(), kind), name),
+            pod=key.pod,
+            container=key.container,
+            revision=key.revision,
+            qos=_QOS.get(labels.get("qos", "").lower(), "Burstable"),
+            first_seen=max(began.get(key, time) - step, scope.end - scope.window),
+            last_seen=scope.end if time >= now else time,
+            node=nodes.get(node_name(labels)),
+        )
+    return runs

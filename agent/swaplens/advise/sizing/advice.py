@@ -1,13 +1,17 @@
 """From a container's history to its request and limit."""
 
 import math
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from swaplens.advise.checks import LEAST_LIMIT_RATIO
+from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
+from swaplens.advise.sizing.need import Need, need_of, trouble
 from swaplens.advise.spec import (
     MIB,
     Container,
@@ -18,16 +22,17 @@ from swaplens.advise.spec import (
     quantity,
     whole_mebibytes,
 )
+from swaplens.model.remedy import resize_command
 from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import size
 
-Profile = Literal["balanced", "latency", "training"]
+Profile = Literal["balanced", "dense", "latency", "training"]
 
 LEAST_REQUEST = 16 * MIB
 USUAL_LIMIT_RATIO = 1.5  # The top of the band that starts at LEAST_LIMIT_RATIO.
 
-AFTER_KILL = 1.5
 CEILING_MARGIN = 1.05
+LOWERING_MARGIN = 1.1
 IN_RAM_MARGIN = 1.2
 TOO_SHORT_TO_LOWER = 3600
 
@@ -47,12 +52,14 @@ class Alternative(Struct, frozen=True):
 
 class Advice(Struct, frozen=True):
     request_bytes: int
-    limit_bytes: int
+    limit_bytes: int | None  # None where it has none, and nothing says what would be safe.
     swap_entitlement_bytes: int
+    ceiling_bytes: int | None
     planned_peak_bytes: int
     limit_reason: str
     instead: Alternative | None = None
     notes: tuple[str, ...] = ()
+    resize_commands: tuple[str, ...] = ()  # One for each running pod that a higher limit mends.
 
     @property
     def memory(self) -> Resource:
@@ -66,97 +73,201 @@ class _Floor(NamedTuple):
     reason: str
 
 
+_height = attrgetter("bytes")  # Of equal floors, the first gives the reason.
+
+
+def usable_swap(workload: Workload, memory: Resource, node: Node) -> int:
+    """Under vm.swappiness=0, reclaim at a limit never swaps."""
+    return 0 if node.swappiness == 0 else workload.entitlement(memory, node).bytes
+
+
+def _over_swap(peak: int, swap: int) -> _Floor:
+    """A burst takes at most half of the swap, and stays clear of the ceiling."""
+    return max(
+        _Floor(peak - swap * HIGH_SWAP_RATIO, "the peak less half of its swap"),
+        _Floor(peak * CEILING_MARGIN - swap, "the peak plus 5%, less any swap"),
+    )
+
+
+def why_keep(history: ContainerHistory, policy: Policy) -> str | None:
+    """Why neither the request nor the limit may be lowered, if so."""
+    usage = history.usage
+    if what := trouble(usage):
+        return f"it {what} in the window"
+    if usage.need_max is None:
+        return "what it needs is not known"
+    if usage.observed < min(TOO_SHORT_TO_LOWER, policy.window / 2) or not usage.settled:
+        return "there is too little history to lower it"
+    for before in history.witnesses:
+        if what := trouble(before):
+            return f"an earlier revision {what}"
+        if before.need_max is None and before.peak is not None:
+            return "what an earlier revision needed is not known"
+    return None
+
+
 def advise(
-    workload: Workload, container: Container, usage: Usage, node: Node, policy: Policy
+    workload: Workload, container: Container, history: ContainerHistory, node: Node, policy: Policy
 ) -> Advice | None:
     """None where neither a sample nor a kill says what the container needs."""
-    peak = _planned_peak(workload, container, usage, node)
-    if peak is None:
-        return None
-    floors = _floors(container, usage, policy)
-    if policy.profile == "latency":
-        floor = max(*floors, _Floor(max(peak * IN_RAM_MARGIN, LEAST_REQUEST), "the peak plus 20%"))
-        both = whole_mebibytes(floor.bytes)
-        advice = Advice(both, both, 0, peak, floor.reason)
-    else:
-        steady = (container.memory.request or 0) if usage.p95 is None else usage.p95
-        request = whole_mebibytes(max(steady, LEAST_REQUEST))
-        floors += _profile_floors(policy.profile, request, peak, usage)
-        advice = _with_swap(workload, node, request, peak, max(floors))
-    return replace(advice, notes=_notes(workload, container, usage, advice, node))
+    return _Sizing(workload, container, history, node, policy).advice()
 
 
-def _with_swap(workload: Workload, node: Node, request: int, peak: int, floor: _Floor) -> Advice:
-    """Raises the limit from `floor` until the entitlement is twice the burst above it."""
-    # A request under its limit makes a pod Burstable, unless pod-level resources decide.
-    if workload.pod_memory == Resource():
-        workload = replace(workload, qos="Burstable")
-    earned = workload.entitlement(Resource(request), node).bytes
-    usual = whole_mebibytes(max(request * USUAL_LIMIT_RATIO, floor.bytes))
-    floor = max(
-        floor,
-        _Floor(peak - earned * HIGH_SWAP_RATIO, "the peak less half of the entitlement"),
-        _Floor(peak * CEILING_MARGIN - earned, "the peak plus 5%, less any entitlement"),
-    )
-    instead = None
-    if floor.bytes > usual and workload.qos == "Burstable" and not workload.critical:
-        needed = whole_mebibytes(
-            max((peak - usual) / HIGH_SWAP_RATIO, peak * CEILING_MARGIN - usual)
+class _Sizing:
+    def __init__(
+        self,
+        workload: Workload,
+        container: Container,
+        history: ContainerHistory,
+        node: Node,
+        policy: Policy,
+    ) -> None:
+        self.workload, self.container, self.history = workload, container, history
+        self.node, self.policy, self.usage = node, policy, history.usage
+        # Today's sizes.
+        self.request = container.memory.request or 0
+        self.limit = workload.limit_of(container) or math.inf
+        self.ceiling = self.limit + usable_swap(workload, container.memory, node)
+
+        self.need = self._need(self.usage)
+        self.kept = why_keep(history, policy)
+        self.peak = max(self.need.peak, policy.startup_peak or 0)
+        # The most that it, or a revision that speaks for it, may have needed. This can count
+        # page cache, so it holds a limit up but never raises one.
+        self.bound = max(usage.need_max or 0 for usage in (self.usage, *history.witnesses))
+
+    def advice(self) -> Advice | None:
+        if not self.need.peak:
+            return None
+        before = max((self._need(usage).steady for usage in self.history.witnesses), default=0)
+        held = self.request if self.kept else min(self.request, whole_mebibytes(before))
+        request = max(whole_mebibytes(max(self.need.steady, LEAST_REQUEST)), held)
+        floor = max(self._floors(), key=_height)
+        if self.policy.profile == "latency" and math.isfinite(floor.bytes):
+            in_ram = _Floor(self.peak * IN_RAM_MARGIN, "the peak plus 20%")
+            floor = max(floor, in_ram, _Floor(request, "the request"))
+            both = self._rounded(floor) or request
+            advice = Advice(both, both, 0, both, self.peak, floor.reason)
+        elif request == self.limit >= max(floor.bytes, self.peak * CEILING_MARGIN):
+            # It opted out of swap, and nothing says that it needs more.
+            advice = Advice(request, request, 0, request, self.peak, floor.reason)
+        else:
+            advice = self._with_swap(request, floor)
+        return replace(
+            advice, notes=tuple(self._notes(advice)), resize_commands=self._resize(advice)
         )
-        instead = Alternative(whole_mebibytes(needed / request * node.memory + 1), usual)
-    return Advice(request, whole_mebibytes(floor.bytes), earned, peak, floor.reason, instead)
 
+    def _need(self, usage: Usage) -> Need:
+        ceiling = int(self.ceiling) if math.isfinite(self.ceiling) else None
+        return need_of(usage, ceiling=ceiling, node_memory=self.node.memory)
 
-def _planned_peak(workload: Workload, container: Container, usage: Usage, node: Node) -> int | None:
-    """A kill cuts the record short: the true peak is above both it and the ceiling that was hit."""
-    kills = usage.kills
-    if not kills.count:
-        return usage.peak
-    ceiling = kills.ceiling
-    if ceiling is None and not kills.by_node and (limit := workload.limit_of(container)):
-        ceiling = limit + workload.entitlement(container.memory, node).bytes
-    known = max(usage.peak or 0, ceiling or 0)
-    return math.ceil(known * AFTER_KILL) or None
+    def _rounded(self, floor: _Floor) -> int | None:
+        if math.isinf(floor.bytes):
+            return None
+        return int(self.limit) if floor.bytes == self.limit else whole_mebibytes(floor.bytes)
 
+    def _floors(self) -> Iterator[_Floor]:
+        need, usage, profile = self.need, self.usage, self.policy.profile
+        yield _Floor(self.container.server.least_limit, "what the server pins")
+        yield _Floor(need.mending_limit, "above the limit at which it thrashed")
+        if self.kept:
+            yield _Floor(self.limit, f"kept, as {self.kept}")
+        if profile == "training" or need.must_fit:
+            yield _Floor(self.peak * IN_RAM_MARGIN, "the peak plus 20%, all of it in RAM")
+        if growing := sum(b.bytes for b in self.container.server.buffers if not b.pinned):
+            yield self._no_lower(need.steady + growing, "its need once the server's cache is full")
+        if profile == "dense":
+            # Shared memory and a server's buffers may be pinned, and pinned pages cannot swap.
+            pinned = max(usage.shmem or 0, self.container.server.pinned)
+            later = max(self._need(u).after_start for u in (usage, *self.history.witnesses))
+            yield self._no_lower(min(self.bound, later + pinned), "its need after the start")
+            return
+        yield _Floor(max(need.startup, self.policy.startup_peak or 0), "the start-up peak")
+        whose = "it" if self.bound == usage.need_max else "an earlier revision"
+        yield self._no_lower(self.bound, f"the most that {whose} has needed")
+        # Nothing tells cache that is read again from cache that is not, short of taking it away.
+        # Weights that went to a GPU are read once.
+        on_gpu = usage.vram or gpu_count(self.container.gpus)
+        if (usage.resident or 0) > self.peak and (profile == "training" or not on_gpu):
+            cache = self._no_lower(usage.resident or 0, "its RAM with page cache")
+            yield min(cache, _Floor(self.request, cache.reason)) if profile == "latency" else cache
 
-def _floors(container: Container, usage: Usage, policy: Policy) -> list[_Floor]:
-    startup = max(usage.startup_peak or 0, policy.startup_peak or 0)
-    floors = [
-        _Floor(startup, "the start-up peak"),
-        _Floor(container.server.least_limit, "what vLLM pins"),
-    ]
-    today = container.memory.limit or 0
-    if usage.observed < min(TOO_SHORT_TO_LOWER, policy.window / 2):
-        floors.append(_Floor(today, "kept, as there is too little history to lower it"))
-    elif not startup and (usage.vram or gpu_count(container.gpus)):
-        floors.append(_Floor(today, "kept, as no model load was seen"))
-    return floors
+    def _no_lower(self, needed: int, what: str) -> _Floor:
+        """A floor that holds today's limit up, but never raises it."""
+        if needed * LOWERING_MARGIN > self.limit:
+            return _Floor(self.limit, f"kept, for {what}")
+        return _Floor(needed * LOWERING_MARGIN, f"10% above {what}")
 
-
-def _profile_floors(profile: Profile, request: int, peak: int, usage: Usage) -> list[_Floor]:
-    floors = [_Floor(request * LEAST_LIMIT_RATIO, "30% above the request")]
-    if profile == "training":
-        # A checkpoint is a second copy of the state, often pinned, and maybe not in the window.
-        floors.append(_Floor(2 * request, "twice the request, for a checkpoint"))
-    if profile == "training" or usage.kills.swap_unused:
-        floors.append(_Floor(peak * IN_RAM_MARGIN, "the peak plus 20%, as it may not swap"))
-    return floors
-
-
-def _notes(
-    workload: Workload, container: Container, usage: Usage, advice: Advice, node: Node
-) -> tuple[str, ...]:
-    notes, memory = [], advice.memory
-    if usage.kills.count:
-        notes.append(f"After the kill, the peak is taken to be {size(advice.planned_peak_bytes)}.")
-    if instead := advice.instead:
-        behavior = "" if node.kubelet_swaps else " and LimitedSwap on the kubelet"
-        notes.append(
-            f"With {size(instead.node_swap_bytes)} of swap on the node{behavior}, "
-            f"a limit of {quantity(instead.limit_bytes)} would do instead."
+    def _with_swap(self, request: int, floor: _Floor) -> Advice:
+        """Raises the limit from `floor` until the swap is enough for the burst above it."""
+        workload, node, peak = self.workload, self.node, self.peak
+        # A request under its limit makes a pod Burstable, unless pod-level resources decide.
+        if workload.pod_memory == Resource():
+            workload = replace(workload, qos="Burstable")
+        swap = usable_swap(workload, Resource(request), node)
+        floor = max(floor, _Floor(request * LEAST_LIMIT_RATIO, "30% above the request"))
+        if self.policy.profile == "training":
+            # A checkpoint is a second copy of the state, often pinned, and maybe not in the window.
+            floor = max(floor, _Floor(2 * request, "twice the request, for a checkpoint"))
+        usual = max(request * USUAL_LIMIT_RATIO, floor.bytes)
+        floor = max(
+            floor,
+            _over_swap(peak, swap),
+            min(
+                _over_swap(self.bound, swap), _Floor(self.limit, "kept, for the most it has needed")
+            ),
+            # A lower request has less swap, and the limit must make up for what was in use.
+            _Floor(min(self.bound, self.ceiling) - swap, "the most it has needed, less its swap"),
+            key=_height,
         )
-    if memory.request != container.memory.request:
-        notes.append("Changing the request restarts the container.")
-    if workload.qos == "Guaranteed" and memory.request != memory.limit:
-        notes.append("A request under the limit ends Guaranteed QoS; --profile latency keeps it.")
-    return tuple(notes)
+        limit, instead = self._rounded(floor), None
+        if limit == self.limit and not self.container.memory.limit:
+            limit = None  # Its pod's limit stays the only one.
+        may_swap = workload.qos == "Burstable" and not workload.critical and node.swappiness != 0
+        if may_swap and floor.bytes > usual:
+            lower = whole_mebibytes(usual)
+            most = max(peak, self.bound)
+            needed = max((most - lower) / HIGH_SWAP_RATIO, most * CEILING_MARGIN - lower)
+            node_swap = whole_mebibytes(whole_mebibytes(needed) / request * node.memory)
+            if limit and lower < limit and node_swap <= node.memory:
+                instead = Alternative(node_swap, lower)
+        entitlement = workload.entitlement(Resource(request), node).bytes
+        return Advice(
+            request, limit, entitlement, limit and limit + swap, peak, floor.reason, instead
+        )
+
+    def _resize(self, advice: Advice) -> tuple[str, ...]:
+        usage, limit = self.usage, advice.limit_bytes
+        at_limit = self.need.mending_limit or (usage.kills.count and not usage.kills.by_node)
+        if not (at_limit and limit and limit > self.limit) or self.workload.pod_memory.limit:
+            return ()
+        return tuple(
+            resize_command(
+                namespace=run.workload.namespace,
+                pod=run.pod,
+                container=run.container,
+                limit=limit,
+                guaranteed=run.qos == "Guaranteed",
+                sidecar=self.container.role == "sidecar",
+            )
+            for run in self.history.running
+            if run.memory.limit and run.memory.limit < limit
+        )
+
+    def _notes(self, advice: Advice) -> Iterator[str]:
+        memory = advice.memory
+        if self.usage.kills.count:
+            yield f"After the kill, the peak is taken to be {size(advice.planned_peak_bytes)}."
+        burst = max(self.peak, self.bound) - (memory.limit or math.inf)
+        if self.policy.profile == "dense" and burst > 0:
+            yield f"About {size(burst)} goes to swap at its peak."
+        if instead := advice.instead:
+            behavior = "" if self.node.kubelet_swaps else " and LimitedSwap on the kubelet"
+            yield (
+                f"With {size(instead.node_swap_bytes)} of swap on the node{behavior}, "
+                f"swap would take the peak above {quantity(instead.limit_bytes)}."
+            )
+        if memory.request != self.request:
+            yield "Changing the request restarts the container."
+        if self.workload.qos == "Guaranteed" and memory.request != memory.limit:
+            yield "A request under the limit ends Guaranteed QoS; --profile latency keeps it."

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from swaplens.advise.finding import Finding
-from swaplens.advise.history.usage import KillsSeen, Usage
+from swaplens.advise.history.usage import KillsSeen, Paging, Usage
 from swaplens.advise.sizing.advice import Advice, Policy
 from swaplens.advise.spec import Node
 from swaplens.model.thresholds import HIGH_SWAP_RATIO
-from swaplens.text import duration, size
+from swaplens.text import counted, duration, size
 
 APPLY = "Apply the advised request and limit."
+_NEIGHBOURS = "Apply the advice, and size the other pods of that node too."
 
 NO_HISTORY = Finding(
     "no_history",
@@ -17,32 +18,59 @@ NO_HISTORY = Finding(
     "Prometheus has no samples of this container in the window, so there is no advice.",
     "Check --namespace and --window. If it dies as it starts, add --cluster or -f.",
 )
+SWAPPINESS_ZERO = Finding(
+    "swappiness_zero",
+    "warning",
+    "Its node has vm.swappiness=0, so it is killed at its limit with its entitlement unused.",
+    "Set vm.swappiness above 0 on the node. Until then, the advice counts on no swap.",
+)
 
 
-def check_usage(usage: Usage, limit: int | None, earned: int) -> Iterator[Finding]:
+def check_usage(usage: Usage, limit: int | None, swap: int) -> Iterator[Finding]:
+    """`swap` is what it can use of its entitlement."""
     if usage.kills.count:
         yield _killed(usage.kills)
+    if usage.evictions:
+        reason = f"The kubelet evicted {counted(usage.evictions, 'pod')} for memory."
+        yield Finding("evicted", "error", reason, _NEIGHBOURS)
+    if usage.thrash.rate:
+        yield _paged("swap_thrash", usage.thrash, "swap")
+    if usage.refaults.stalled:
+        files = f" It maps {size(usage.mapped_files)} of files." if usage.mapped_files else ""
+        yield _paged("file_thrash", usage.refaults, "files", files)
+    elif usage.refaults.rate:
+        yield Finding(
+            "file_refaults",
+            "info",
+            f"It read up to {size(usage.refaults.rate)}/s of files again, with little wait.",
+            "Keep its request and limit, or raise them if it is slow.",
+        )
     if not limit:
         return
     burst = (usage.peak or 0) - limit
-    if usage.p95 is not None and usage.p95 > limit:
+    if usage.settled and usage.p95 is not None and usage.p95 > limit:
         reason = f"Steady demand of {size(usage.p95)} is over the limit of {size(limit)}."
         yield Finding("demand_over_limit", "warning", reason, APPLY)
-    elif burst > earned * HIGH_SWAP_RATIO and not usage.kills.count:
+    elif burst > swap * HIGH_SWAP_RATIO and not usage.kills.count:
         reason = (
             f"The peak is {size(burst)} over the limit, "
-            f"which is more than half of the entitlement of {size(earned)}."
+            f"which is more than half of the {size(swap)} of swap that it can use."
         )
         yield Finding("burst_over_entitlement", "warning", reason, APPLY)
+
+
+def _paged(code: str, paging: Paging, source: str, more: str = "") -> Finding:
+    where = f"at a limit of {size(paging.limit)}" if paging.limit else "while under its limit"
+    reason = f"It read up to {size(paging.rate)}/s back from {source} {where}.{more}"
+    return Finding(code, "warning", reason, APPLY if paging.limit else _NEIGHBOURS)
 
 
 def _killed(kills: KillsSeen) -> Finding:
     times = "once" if kills.count == 1 else f"{kills.count} times"
     cause = ""
-    fix = "Plan for 50% more, as the advice does, and run advise again after the next burst."
+    fix = "Apply the advice, which plans for more, and run advise again after the next burst."
     if kills.by_node:
-        cause = " when the node ran out of memory"
-        fix = "Apply the advice, and size the other pods of that node too."
+        cause, fix = " when the node ran out of memory", _NEIGHBOURS
     elif kills.swap_unused:
         cause = " with swap to spare, as its memory could not swap"
     elif kills.ceiling:
@@ -51,27 +79,25 @@ def _killed(kills: KillsSeen) -> Finding:
     return Finding("oom_killed", "error", reason, fix)
 
 
-def check_basis(
-    usage: Usage, advice: Advice, limit: int | None, node: Node, policy: Policy
-) -> Iterator[Finding]:
-    if usage.observed < policy.window / 2:
+def check_basis(usage: Usage, advice: Advice, node: Node, policy: Policy) -> Iterator[Finding]:
+    if usage.observed < policy.window / 2 or not usage.settled:
+        missed = "which may miss its busiest hours" if usage.settled else "all of it start-up"
         yield Finding(
             "too_little_history",
             "info",
             f"There is too little history: {duration(usage.observed)} of this revision "
-            f"in a window of {duration(policy.window)}, which may miss its busiest hours.",
+            f"in a window of {duration(policy.window)}, {missed}.",
             "Treat the advice as a first estimate, and run advise again later.",
         )
-    lowered = limit is None or advice.limit_bytes < limit
-    if lowered and usage.startup_peak is None and policy.startup_peak is None:
+    if usage.need_max is None and usage.peak is not None:
         yield Finding(
             "start_not_seen",
             "info",
-            "No start of this revision is in the window, so its start-up peak is unknown.",
-            "Before lowering the limit, use a --window that has a start, or give --startup-peak.",
+            "The history lacks its mapped files and the most that it has needed since it started, "
+            "so nothing is lowered.",
+            "Upgrade the agent from 0.1.0, and scrape swaplens_container_demand_max_bytes.",
         )
-    if advice.planned_peak_bytes > node.memory or advice.request_bytes > node.memory:
-        needed = max(advice.planned_peak_bytes, advice.request_bytes)
+    if (needed := max(advice.planned_peak_bytes, advice.request_bytes)) > node.memory:
         yield Finding(
             "demand_exceeds_node",
             "error",

@@ -1,21 +1,24 @@
-"""What `swaplens advise` prints: a table, JSON or patches."""
+"""The report that `swaplens advise` prints for people."""
 
-import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import click
-import msgspec
-import yaml
+from rich.text import Text
 
-from swaplens.advise.finding import SEVERITIES
-from swaplens.advise.patch import patch
-from swaplens.advise.report import Answer, ContainerReport, Revision
+from swaplens.advise.finding import SEVERITIES, Finding, Severity
+from swaplens.advise.patch import IN_PLACE_FIRST, SWAP_ASSUMED
+from swaplens.advise.report import ContainerReport, FullReport, Revision, WorkloadReport
+from swaplens.advise.sizing.advice import Advice
 from swaplens.advise.spec import quantity
+from swaplens.advise.summary import summarise
 from swaplens.model.entitlement import NoSwapReason
-from swaplens.text import duration, printable, size
+from swaplens.text import counted, duration, printable, size
+from swaplens.views.advise.summary import SEVERITY_STYLES, summary_lines
+from swaplens.views.terminal import Column, Terminal, outside, table
+
+FEW_WORKLOADS = 5  # More than these get a summary first.
 
 _WHY_NO_SWAP: dict[NoSwapReason, str] = {
     "node_has_no_swap": "the node has none",
@@ -27,116 +30,142 @@ _WHY_NO_SWAP: dict[NoSwapReason, str] = {
     "kubelet_no_swap": "the kubelet's swapBehavior is not LimitedSwap",
     "unknown": "the request is too small to earn a page, or larger than the node",
 }
-_COLORS = {"info": "cyan", "warning": "yellow", "error": "red"}
+_SUITS = {
+    "yes": "Swap suits it",
+    "no": "Swap does not suit it",
+    "not_needed": "Swap has nothing to absorb",
+    "unknown": "Whether swap suits it is unknown",
+}
 _SPEC_HEADINGS = ("REQUEST", "LIMIT", "SWAP", "CEILING")
 _HISTORY_HEADINGS = ("P95", "PEAK")
-_CELL = 10
+_CELL = 10  # The widest size, and its gap.
+_WIDEST = 120
 
 
 class _Row(NamedTuple):
     label: str
     cells: Sequence[str]
-    bold: bool = False
+    style: str = ""
 
 
-class _Text(NamedTuple):
+class _Prose(NamedTuple):
     text: str
-    tag: str = ""
+    severity: Severity | None = None
     indent: int = 4
+    style: str = ""
 
 
-def json(answer: Answer) -> str:
-    reports = answer.reports
-    containers = [row for report in reports for row in report.containers]
-    problems = [{"origin": p.origin, **msgspec.structs.asdict(p.finding)} for p in answer.problems]
-    return msgspec.json.format(
-        msgspec.json.encode({"containers": containers, "problems": problems})
-    ).decode()
+_Line = _Row | _Prose | Text
 
 
-def patches(answer: Answer) -> str:
-    """One YAML document for each workload that changes."""
-    documents = []
-    left_out = [f"# {p.finding.severity}: {printable(p.finding.reason)}\n" for p in answer.problems]
-    for change in map(patch, answer.reports):
-        comments = "".join(f"# {printable(note)}\n" for note in change.notes)
-        if change.body:
-            documents.append(comments + yaml.safe_dump(change.body, sort_keys=False))
-        else:
-            left_out.append(comments)
-    if len(documents) > 1:
-        click.echo("kubectl patch takes one document: choose it with --workload.", err=True)
-    return "".join(left_out) + ("---\n".join(documents).rstrip() or "# Nothing to change.\n{}")
-
-
-def table(answer: Answer) -> str:
-    """Laid out here: a table library takes seconds over 1,000 workloads, and cuts names short."""
-    reports = answer.reports
-    history = any(report.history for report in reports)
-    headings = (*_SPEC_HEADINGS, *(_HISTORY_HEADINGS if history else ()))
-    lines: list[_Row | _Text] = [_Row("", headings, bold=True)]
-    for report in reports:
-        (namespace, kind, name), first = report.workload.key, report.containers[0]
-        swap = (
-            ", swap unknown"
-            if first.node_swap_bytes is None
-            else f" + {size(first.node_swap_bytes)} swap"
-        )
-        node = f"node of {size(first.node_memory_bytes)}{swap}"
-        name += f" ({first.part})" if first.part else ""
-        lines.append(_Text(f"{kind} {namespace}/{name}: {first.qos}, {node}", indent=0))
-        for row in report.containers:
-            lines += _container(row)
-        lines.append(_Text(""))
+def show(answer: FullReport) -> None:
+    terminal, reports = Terminal(), answer.reports
+    has_history = any(report.history for report in reports)
+    lead: list[Text] = []
+    if len(reports) > FEW_WORKLOADS:
+        lead += summary_lines(summarise(reports), has_advice=has_history)
+    lines = [line for report in reports for line in _workload(report)]
     for problem in answer.problems:
-        lines += [
-            _Text(problem.finding.reason, problem.finding.severity, 0),
-            _Text(f"Fix: {problem.finding.fix}", indent=6),
-        ]
-    width = min(shutil.get_terminal_size().columns, 120)
-    longest = max(len(line.label) for line in lines if isinstance(line, _Row))
-    labels = max(0, min(longest, width - _CELL * len(headings)))
-    rendered = (
-        _columns(line, labels) if isinstance(line, _Row) else _paragraph(line, width)
-        for line in lines
-    )
-    return "\n".join((*rendered, _summary(answer)))
+        lines += _finding(problem.finding, indent=0)
+    lines += _closing(answer)
+    headings = (*_SPEC_HEADINGS, *(_HISTORY_HEADINGS if has_history else ()))
+    terminal.show([*lead, *_laid_out(lines, headings, min(terminal.page.width, _WIDEST))])
 
 
-def _container(row: ContainerReport) -> Iterator[_Row | _Text]:
+def _laid_out(lines: Sequence[_Line], headings: Sequence[str], width: int) -> Iterator[Text]:
+    """All rows share one table, with prose between them. A long name gets a line of its own."""
+    rows, room = [line for line in lines if isinstance(line, _Row)], width - _CELL * len(headings)
+    columns = [
+        Column("", [outside(r.label if len(r.label) <= room else "", r.style) for r in rows])
+    ]
+    for n, heading in enumerate(headings):
+        cells = [Text(row.cells[n] if n < len(row.cells) else "", row.style) for row in rows]
+        columns.append(Column(heading, cells, is_number=True))
+    rendered = iter(table(columns, gap=2))
+    yield next(rendered)
+    for line in lines:
+        if isinstance(line, _Row):
+            if len(line.label) > room:
+                yield outside(line.label)
+            yield next(rendered)
+        else:
+            yield _wrapped(line, width) if isinstance(line, _Prose) else line
+
+
+def _wrapped(prose: _Prose, width: int) -> Text:
+    """Unlike `paragraph`, this never breaks a name, and is quick for thousands of workloads."""
+    tag = f"{prose.severity}: " if prose.severity else ""
+    filled = " " * prose.indent + tag + printable(prose.text)
+    if len(filled) > width:
+        filled = textwrap.fill(
+            filled, width, subsequent_indent=" " * 6, break_long_words=False, break_on_hyphens=False
+        )
+    text = Text(filled, prose.style)
+    if prose.severity:
+        text.stylize(SEVERITY_STYLES[prose.severity], prose.indent, prose.indent + len(tag))
+    return text
+
+
+def _workload(report: WorkloadReport) -> Iterator[_Line]:
+    first = report.containers[0]
+    swap = ", swap unknown"
+    if first.node_swap_bytes is not None:
+        swap = f" + {size(first.node_swap_bytes)} swap"
+    node = f"node of {size(first.node_memory_bytes)}{swap}"
+    yield _Prose(f"{report.title}: {first.qos}, {node}", indent=0, style="bold")
+    for row in report.containers:
+        yield from _container(row)
+    yield Text()
+
+
+def _container(row: ContainerReport) -> Iterator[_Line]:
     role = f" ({row.role})" if row.role in ("init", "sidecar") else ""
     today = (row.request_bytes, row.limit_bytes, row.swap_entitlement_bytes, row.ceiling_bytes)
     cells, demand = list(map(_size, today)), _demand(row.history)
-    if row.role is None and not demand:  # Only a running container has a limit series.
-        cells[1] = cells[3] = "unknown"
+    if row.role is None and not demand and not row.limit_bytes:
+        cells[1] = cells[3] = "unknown"  # Only a running container has a limit series.
+    swap_unknown = row.node_swap_bytes is None and row.no_swap_reason == "unknown"
+    if swap_unknown:
+        cells[2] = cells[3] = "unknown"
     yield _Row(f"  {row.container}{role}", [*cells, *demand])
     if row.previous:
         yield _Row("    before", [*("" for _ in today), *_demand(row.previous)])
-    if advice := row.advice:
-        request, limit, swap = (
-            advice.request_bytes,
-            advice.limit_bytes,
-            advice.swap_entitlement_bytes,
-        )
-        yield _Row("    advised", [*map(_size, (request, limit, swap, limit + swap))], bold=True)
-        setting = f"Request {quantity(request)}, limit {quantity(limit)} ({advice.limit_reason})."
-        yield _Text(" ".join((setting, *advice.notes)))
-    if row.no_swap_reason:
-        yield _Text(f"No swap: {_WHY_NO_SWAP[row.no_swap_reason]}.")
+    if row.advice:
+        yield from _advice(row.advice)
+    if row.no_swap_reason and not swap_unknown:
+        yield _Prose(f"No swap: {_WHY_NO_SWAP[row.no_swap_reason]}.")
+    if row.swap_fit:
+        yield _Prose(f"{_SUITS[row.swap_fit.suits]}: {row.swap_fit.reason}.")
     for title, revision in (("History", row.history), ("Before", row.previous)):
         if revision:
-            yield _Text(f"{title}: {_about(revision)}.")
+            yield _Prose(f"{title}: {_about(revision)}.")
     if gpu := row.gpu:
-        yield _Text(
+        yield _Prose(
             f"VRAM: peak {size(gpu.peak_bytes)} of {size(gpu.total_bytes)}"
             f"{', shared' if gpu.shared else ''}; {size(gpu.headroom_bytes)} free, "
             f"target {size(gpu.target_headroom_bytes)}."
         )
     if row.ledger and not row.ledger.over_bytes:  # Otherwise it is a finding.
-        yield _Text(f"Node: {row.ledger.sentence()}")
+        yield _Prose(f"Node: {row.ledger.sentence()}")
     for finding in row.findings:
-        yield _Text(finding.reason, finding.severity)
-        yield _Text(f"Fix: {finding.fix}", indent=6)
+        yield from _finding(finding)
+
+
+def _advice(advice: Advice) -> Iterator[_Line]:
+    request, limit = advice.request_bytes, advice.limit_bytes
+    sizes = (request, limit, advice.swap_entitlement_bytes, advice.ceiling_bytes)
+    yield _Row("    advised", list(map(_size, sizes)), "bold")
+    if advice.resize_commands:
+        yield _Prose(IN_PLACE_FIRST)
+        # Not wrapped, so that they can be pasted.
+        yield from (outside(f"      {command}") for command in advice.resize_commands)
+    setting = f"limit {quantity(limit)}" if limit else "no limit of its own"
+    setting = f"Request {quantity(request)}, {setting} ({advice.limit_reason})."
+    yield _Prose(" ".join((setting, *advice.notes)))
+
+
+def _finding(finding: Finding, indent: int = 4) -> Iterable[_Prose]:
+    return _Prose(finding.reason, finding.severity, indent), _Prose(f"Fix: {finding.fix}", indent=6)
 
 
 def _size(count: int | None) -> str:
@@ -152,43 +181,21 @@ def _demand(revision: Revision | None) -> list[str]:
 
 def _about(revision: Revision) -> str:
     parts = [f"revision {revision.revision}"] if revision.revision else []
-    parts += [duration(revision.observed_seconds), _count(revision.pods, "pod")]
-    parts.append(_count(revision.oom_kills, "kill"))
-    if revision.startup_peak_bytes:
-        parts.append(f"start-up peak {size(revision.startup_peak_bytes)}")
-    return ", ".join(parts)
+    parts += [duration(revision.observed_seconds), counted(revision.pods, "pod")]
+    parts.append(counted(revision.oom_kills, "kill"))
+    sizes = {
+        "mapped files": revision.mapped_bytes,
+        "start-up peak": revision.startup_peak_bytes,
+        "needed at most": revision.demand_max_bytes,
+    }
+    return ", ".join((*parts, *(f"{name} {size(n)}" for name, n in sizes.items() if n)))
 
 
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def _columns(row: _Row, labels: int) -> str:
-    label = printable(row.label)
-    if len(label) > labels:
-        label += "\n" + " " * labels
-    text = label.ljust(labels) + "".join(cell.rjust(_CELL) for cell in row.cells)
-    return click.style(text, bold=True) if row.bold else text
-
-
-def _paragraph(line: _Text, width: int) -> str:
-    tag, margin = f"{line.tag}: " if line.tag else "", " " * line.indent
-    text = textwrap.fill(
-        tag + printable(line.text),
-        width,
-        initial_indent=margin,
-        subsequent_indent=" " * max(6, line.indent),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    if tag:
-        return text.replace(line.tag, click.style(line.tag, _COLORS[line.tag]), 1)
-    return text if line.indent else click.style(text, bold=True)
-
-
-def _summary(answer: Answer) -> str:
+def _closing(answer: FullReport) -> Iterator[_Prose]:
     rows = [row for report in answer.reports for row in report.containers]
+    if any(row.limited_swap_assumed for row in rows):
+        yield _Prose(SWAP_ASSUMED, indent=0)
     counts = Counter(finding.severity for row in rows for finding in row.findings)
     counts.update(problem.finding.severity for problem in answer.problems)
     found = ", ".join(f"{counts[level]} {level}" for level in reversed(SEVERITIES) if counts[level])
-    return f"{_count(len(rows), 'container')}. Findings: {found or 'none'}."
+    yield _Prose(f"{counted(len(rows), 'container')}. Findings: {found or 'none'}.", indent=0)

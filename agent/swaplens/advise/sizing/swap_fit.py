@@ -1,0 +1,37 @@
+"""Whether swap suits a container, from what it did."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from swaplens.advise.history.usage import Usage
+from swaplens.advise.spec import Container
+from swaplens.model.thresholds import HIGH_SWAP_BYTES
+from swaplens.text import size
+
+BURST_RATIO = 1.2  # A peak over steady demand that is worth absorbing.
+
+
+class SwapFit(Struct, frozen=True):
+    suits: Literal["yes", "no", "not_needed", "unknown"]
+    reason: str
+
+
+def swap_fit(usage: Usage, container: Container) -> SwapFit:
+    steady, peak = usage.p95 or 0, usage.peak or 0
+    if usage.thrash.rate:
+        return SwapFit("no", "it kept reading pages back")
+    if usage.kills.swap_unused:
+        return SwapFit("no", "it was killed with swap to spare")
+    if usage.refaults.stalled or (usage.mapped or 0) > max(peak, HIGH_SWAP_BYTES):
+        return SwapFit("no", "it lives on files, which are dropped and never swapped")
+    if container.server.locks_model or 2 * container.server.pinned > peak:
+        return SwapFit("no", "most of its memory is pinned")
+    if not usage.settled or usage.p95 is None:
+        return SwapFit("unknown", "it was not seen past its start")
+    if (swapped := usage.swapped or 0) >= HIGH_SWAP_BYTES:
+        return SwapFit("yes", f"it had {size(swapped)} in swap and did not thrash")
+    if peak > max(steady * BURST_RATIO, steady + HIGH_SWAP_BYTES):
+        when = " as it starts" if (usage.steady_peak or peak) < peak else ""
+        return SwapFit("yes", f"it bursts by {size(peak - steady)}{when}")
+    return SwapFit("not_needed", "its demand is level")

@@ -1,0 +1,129 @@
+"""History as shared and managed stores hold it: in real servers, with their labels backfilled."""
+
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from swaplens.advise.history import promql
+from swaplens.advise.history.batches import Load, batches
+from swaplens.advise.history.scope import Scope
+from swaplens.text import timestamp
+from tests.support.history import GIB, HOUR, MIB, Node, Run, prometheus, victoria_metrics
+from tests.support.specs import advised, container, controller, pod, refusal
+
+END = int(time.time()) // 300 * 300
+DAY = 24 * HOUR
+
+
+def node(name, **labels):
+    return Node({"node": name, "instance": name, **labels})
+
+
+def cluster(label, name):
+    return node("n1", store=label, **{label: name})  # Node names repeat too.
+
+
+def in_lower_case(run):
+    """As Azure may give it back."""
+    for series in run.series():
+        series.own = {name: value.lower() for name, value in series.own.items()}
+        yield series
+
+
+SIZES = {"request": 12 * GIB, "limit": 16 * GIB}
+OPENSHIFT = node("o1", store="openshift", namespace="swaplens", pod="swaplens-x", container="agent")
+AZURE, MINUTELY = node("a1", store="azure"), node("m1", store="jobs")
+RUNS = [
+    *(
+        run
+        for label in ("cluster", "k8s_cluster_name", "project_id")
+        for run in (
+            Run("api", 12 * GIB, node=cluster(label, "prod"), **SIZES),
+            Run("api", 300 * MIB, -3 * HOUR, revision="b", node=cluster(label, "dev"), **SIZES),
+        )
+    ),
+    Run("web", 500 * MIB, node=OPENSHIFT, kills=(-HOUR,)),
+    Run("web", 700 * MIB, node=OPENSHIFT, namespace="other"),
+    *(
+        Run("cron", GIB, -60 * n, 29 - 60 * n, kind="CronJob", pod=f"cron-{n}", node=MINUTELY)
+        for n in range(1, 121)
+    ),
+]
+
+
+@pytest.fixture(scope="module", params=[prometheus, victoria_metrics])
+def server(request, tmp_path_factory):
+    nodes = {str(run.node): run.node for run in RUNS}.values()
+    series = [one for owner in (*nodes, AZURE, *RUNS) for one in owner.series()]
+    series += in_lower_case(Run("web", 500 * MIB, node=AZURE))
+    with request.param(tmp_path_factory.mktemp("store"), series, END, 5 * HOUR, 30) as address:
+        yield "--prometheus", f"http://{address}", "--until", timestamp(END)
+
+
+def of(server, store, window="4h"):
+    return *server, "--window", window, "--match", f"store={store}"
+
+
+def requests(rows, by):
+    return {row[by]: row["advice"]["request_bytes"] for row in rows}
+
+
+@pytest.mark.parametrize("label", ["cluster", "k8s_cluster_name", "project_id"])
+def test_clusters_are_never_merged(server, label):
+    source = of(server, label)
+    expected = {f"{label}=prod": 12 * GIB, f"{label}=dev": 300 * MIB}
+    assert requests(advised(*source), "cluster") == expected
+
+    manifest = controller("Deployment", pod(container("12Gi", "16Gi"), name="api"), "prod")
+    choice = f"--match {label}=dev or --match {label}=prod"
+    assert choice in refusal(*source, "-o", "patch")
+    assert choice in refusal(*source, given=manifest)
+    (row,) = advised(*source, "--match", f"{label}=prod", given=manifest)
+    assert row["advice"]["request_bytes"] == 12 * GIB
+
+
+def test_labels_that_openshift_renames(server):
+    source = of(server, "openshift")
+    assert requests(advised(*source), "namespace") == {"prod": GIB, "other": 700 * MIB}
+    (row,) = advised(*source, "-n", "prod")
+    assert (row["container"], row["history"]["oom_kills"]) == ("app", 1)
+
+
+def test_label_values_in_another_case(server):
+    manifest = controller("Deployment", pod(container("1Gi", "2Gi"), name="web"), "prod")
+    for given in (None, manifest):
+        (row,) = advised(*of(server, "azure"), given=given)
+        assert (row["workload_kind"], row["qos"]) == ("Deployment", "Burstable")
+        assert row["advice"]["swap_entitlement_bytes"] == 125 * MIB
+
+
+def test_runs_shorter_than_a_step_add_up(server):
+    (row,) = advised(*of(server, "jobs"))
+    assert (row["history"]["pods"], row["history"]["observed_seconds"]) == (120, 120 * 30)
+
+
+@pytest.mark.parametrize("window", ["30d", "90d"])
+def test_long_windows_are_within_the_servers_limits_on_steps(server, window):
+    (row,) = advised(*of(server, "openshift", window), "-n", "prod")
+    assert row["history"]["oom_kills"] == 1
+
+
+@pytest.mark.parametrize("days", [2, 30])
+def test_batches_cover_each_pod_within_the_limits_on_samples_and_length(days):
+    samples = days * DAY // 15
+    pods = {
+        (f"team-{n % 40}", f"inference-{n}-5d4f8b7c9d-x2k9p"): Load(
+            samples, frozenset({f"GPU-{n:036}"})
+        )
+        for n in range(2000)
+    }
+    scope = Scope(window=days * DAY, end=END, startup=600)
+    for query in (promql.OF_ALL["peak"], promql.OF_GPU_HOLDERS["vram_free"]):
+        covered = []
+        for text in batches(query, replace(scope, by_revision=True), pods, everyone=False):
+            names = text.partition('pod=~"')[2].partition('"')[0].split("|")
+            assert len(text.encode()) <= 16 << 10
+            assert len(names) * samples * text.count("swaplens_") < 50e6
+            covered += names
+        assert sorted(covered) == sorted(name for _, name in pods)
