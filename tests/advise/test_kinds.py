@@ -34,7 +34,7 @@ RAY = {
 RAY_ROWS = [("head", 1, 1), ("gpu", 8, 2), ("gpu-big", 1, 3)]
 LWS = "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"
 KSERVE = "serving.kserve.io/v1beta1", "InferenceService"
-WORKERS = {"size": 4, "workerTemplate": template(2)}
+WORKERS = {"size": "4", "workerTemplate": template(2)}
 DYNAMO_WORKER = {
     "replicas": 2,
     "multinode": {"nodeCount": 2},
@@ -276,6 +276,12 @@ def test_pods_of_one_owner_are_told_apart_by_role_and_size():
     for name, part in (("llm-gpu-worker-z", "gpu-worker"), ("llm-e", "llm-e")):
         assert [w.part for w in workloads if w.has_pod(w.key, name)] == [part]
     assert len(read(*pods, KINDS[0][0]).workloads) == len(RAY_ROWS)
+
+
+def test_pods_beside_the_object_that_made_them_count_once():
+    leader = owned(pod(container()), "StatefulSet", "llm", "0")
+    workloads = read(leader, custom(*LWS, leaderWorkerTemplate=WORKERS)).workloads
+    assert [workload.key.kind for workload in workloads] == ["LeaderWorkerSet"]
 
 
 def places(value):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ from swaplens.model.entitlement import Entitlement, Qos, entitlement
 PAGE = 4096
 MIB = 1 << 20
 GIB = 1 << 30
+
+_compiled = cache(re.compile)  # A fleet has more patterns than the cache of `re` holds.
 
 Role = Literal["app", "sidecar", "init"]
 
@@ -116,8 +119,10 @@ class Workload(Struct, frozen=True):
         """Whether a pod that the agent labels so is one of these."""
         if self.pod_names is None:
             return owner == self.key
+        if owner.namespace != self.key.namespace:
+            return False
         names = zip(self.pod_names, (owner.kind, owner.name, pod), strict=True)
-        return owner.namespace == self.key.namespace and all(re.fullmatch(*pair) for pair in names)
+        return all(_compiled(pattern).fullmatch(name) for pattern, name in names)
 
     def entitlement(self, memory: Resource, node: Node) -> Entitlement:
         """What a container with this request and limit gets in this pod."""

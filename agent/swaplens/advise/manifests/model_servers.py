@@ -153,7 +153,7 @@ def kubeai(key: WorkloadKey, body: dict[str, Any], related: RelatedObjects) -> I
     spec = mapping(body, "spec")
     name, _, times = str(spec.get("resourceProfile")).partition(":")
     if name not in related.resource_profiles or not re.fullmatch("[0-9]{1,4}", times):
-        raise NotJudged("its resourceProfile is in KubeAI's ConfigMap, which is not in the input")
+        raise NotJudged("the input lacks KubeAI's ConfigMap with its resourceProfile")
     profile, at = related.resource_profiles[name], "spec.resourceProfile"
     resources = {
         side: {

@@ -4,6 +4,7 @@ As for kubectl, null is absent.
 """
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -167,4 +168,7 @@ def listed(value: Any, *path: str) -> list[Any]:
 
 
 def whole(value: Any, *path: str, default: int = 1) -> int:
-    return found if isinstance(found := dig(value, *path), int) and found >= 0 else default
+    """A count, quoted or not."""
+    found = dig(value, *path)
+    is_count = isinstance(found, int | str) and re.fullmatch("[0-9]{1,9}", str(found))
+    return int(found) if is_count else default

@@ -16,9 +16,6 @@ from swaplens.advise.manifests.model_servers import NotJudged
 from swaplens.advise.manifests.operators import OPERATORS
 from swaplens.advise.manifests.owners import PodGroup, PodsByOwner
 from swaplens.advise.manifests.pods import PodReader
-from swaplens.advise.manifests.schema import (
-    LARGEST_QUANTITY as LARGEST_QUANTITY,
-)
 from swaplens.advise.manifests.schema import Invalid, convert, dig, mapping, whole
 from swaplens.advise.manifests.shapes import Template, find_templates, unread_resources
 from swaplens.advise.spec import KINDS, Inventory, Problem, Workload, WorkloadKey, pod_spec_path
@@ -94,8 +91,10 @@ class _Reader:
                 declared.append((found.key, found.owners, workloads))
         keys = {key for key, _, _ in declared}
         workloads = [w for _, owners, made in declared if keys.isdisjoint(owners) for w in made]
+        operated = [workload for workload in workloads if workload.pod_names]
         for group in self._owners.groups():
-            if (key := group.key) not in keys:
+            key, name = group.key, group.newest.name
+            if key not in keys and not any(w.has_pod(key, name) for w in operated):
                 with self._guarded(group.origin, key):
                     workloads.append(group.workload(self._related))
         return workloads
