@@ -42,6 +42,7 @@ first of these that holds:
 - **Droppable** is a cgroup's `active_file + inactive_file + slab_reclaimable`.
 - **Demand** is usage less what is droppable, plus what is only in swap. Pages in zswap count once.
 - **Mapped** is `file_mapped` less `shmem`: weights and libraries. A server crawls without them.
+  An idle server's can fall with no reclaim, so go by its highest value.
 - **Need** is demand plus mapped, each page once. While it refaults, the true need is higher.
 - **Headroom** is the least of limit - usage + droppable over the container, its pod and all pods,
   capped by the node's available memory; plus the swap that it can use. That is none where

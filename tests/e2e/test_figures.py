@@ -150,8 +150,9 @@ def test_a_starved_server_thrashes_on_files_and_shows_what_it_needs(tmp_path):
 
     def check(seen, files):
         assert files["file_mapped"] < 32 * MIB
-        assert WEIGHTS < seen.get("mapped_files_bytes", 0) < WEIGHTS + 64 * MIB
+        assert WEIGHTS < seen.get("mapped_files_bytes", 0) < installed + 8 * MIB  # With libc.
 
+    installed = int(node.ssh("du -sb /opt/llama").split()[0])
     model_server.fresh_copy("starved")
     node.apply(model_server.deployment("starved", "37Mi", "49Mi"))
     pod = model_server.ready_pod("starved")

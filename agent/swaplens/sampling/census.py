@@ -91,6 +91,10 @@ class CensusCollector(Collector[Census]):
             self.health.failed(TROUBLES[census.trouble])
             return
         self.health.worked(step.now.wall)
+        if census.roster.lists_only_other_nodes:
+            self.health.say_once(
+                "no pod of the pods file runs here, so it is not used; give --node-name"
+            )
         if not census.members.pod_roots:
             self.health.say_once("no kubelet has made pod cgroups here, so there are no pods")
         elif census.members.unnamed_pods and not census.pods:
