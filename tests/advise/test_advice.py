@@ -177,6 +177,7 @@ def test_dense_lets_the_start_swap_as_far_as_it_is_not_pinned():
     assert mebibytes(sized(1000, 2000, **start)) == (1000, 2200)
     assert mebibytes(sized(1000, 2000, profile="dense", **start)) == (1000, 1300)
     assert mebibytes(sized(1000, 2000, profile="dense", shmem=600 * MIB, **start)) == (1000, 1760)
+    assert mebibytes(sized(1000, 1000, start["node"], "dense", need_max=2000 * MIB)) == (1000, 2200)
     start["node"] = Node(64 * GIB, 128 * GIB, swappiness=0)
     assert mebibytes(sized(1000, 2000, profile="dense", **start)) == (1000, 2100)
 

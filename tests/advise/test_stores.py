@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from swaplens.advise.history import promql
-from swaplens.advise.history.batches import Load, batches
+from swaplens.advise.history.batches import MOST_SAMPLES, Load, batches
 from swaplens.advise.history.scope import Scope
 from swaplens.text import timestamp
 from tests.support.history import GIB, HOUR, MIB, Node, Run, prometheus, victoria_metrics
@@ -127,3 +127,18 @@ def test_batches_cover_each_pod_within_the_limits_on_samples_and_length(days):
             assert len(names) * samples * text.count("swaplens_") < 50e6
             covered += names
         assert sorted(covered) == sorted(name for _, name in pods)
+
+
+def test_batches_stay_under_a_real_limit_on_samples(tmp_path, monkeypatch):
+    """Prometheus's limit and ours, both at a thousandth."""
+    runs = [Run(f"app-{n}", (100 + n) * MIB, kills=(-HOUR,) * (n % 20 == 0)) for n in range(100)]
+    series = [one for owner in (Node(), *runs) for one in owner.series()]
+    with prometheus(tmp_path, series, END, 7 * HOUR, 60, "--query.max-samples=50000") as address:
+        source = "--prometheus", f"http://{address}", "--until", timestamp(END), "--window", "6h"
+        assert "too many samples" in refusal(*source)
+        for module in ("batches", "runs"):
+            monkeypatch.setattr(
+                f"swaplens.advise.history.{module}.MOST_SAMPLES", MOST_SAMPLES // 1000
+            )
+        peaks = {row["workload"]: row["history"]["demand_peak_bytes"] for row in advised(*source)}
+    assert peaks == {run.workload: run.demand for run in runs}

@@ -188,9 +188,9 @@ def serving(folder, *flags):
 
 
 @contextmanager
-def prometheus(folder, series, end, span, interval):
+def prometheus(folder, series, end, span, interval, *flags):
     backfill(folder, series, end, span, interval)
-    with serving(folder) as address:
+    with serving(folder, *flags) as address:
         yield address
 
 

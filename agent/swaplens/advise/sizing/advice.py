@@ -176,7 +176,8 @@ class _Sizing:
             yield _Floor(self.peak * IN_RAM_MARGIN, "the peak plus 20%, all of it in RAM")
         if growing := sum(b.bytes for b in self.container.server.buffers if not b.pinned):
             yield self._no_lower(need.steady + growing, "its need once the server's cache is full")
-        if profile == "dense":
+        # Only a start that was seen shows how much of it can swap.
+        if profile == "dense" and usage.startup_peak is not None:
             # Shared memory and a server's buffers may be pinned, and pinned pages cannot swap.
             pinned = max(usage.shmem or 0, self.container.server.pinned)
             later = max(self._need(u).after_start for u in (usage, *self.history.witnesses))
@@ -259,7 +260,9 @@ class _Sizing:
         if self.usage.kills.count:
             yield f"After the kill, the peak is taken to be {size(advice.planned_peak_bytes)}."
         burst = max(self.peak, self.bound) - (memory.limit or math.inf)
-        if self.policy.profile == "dense" and burst > 0:
+        if self.policy.profile == "dense" and self.usage.startup_peak is None:
+            yield "To let its start swap, use a --window that has a start."
+        elif self.policy.profile == "dense" and burst > 0:
             yield f"About {size(burst)} goes to swap at its peak."
         if instead := advice.instead:
             behavior = "" if self.node.kubelet_swaps else " and LimitedSwap on the kubelet"
