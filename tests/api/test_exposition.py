@@ -18,7 +18,7 @@ def busy(node, watch):
     pod = node.add_pod("web", a={"request": GIB, "limit": 2 * GIB, "gpus": 1}, b={})
     pod.metadata = {"ownerReferences": [{"kind": "Job", "name": HOSTILE, "controller": True}]}
     node.write_pods()
-    pod["a"].cgroup.set(zswap=MIB)
+    pod["a"].cgroup.set(zswap=MIB, unevictable=GIB)
     write(node.root / "proc/swaps", "/dev/sda2 partition 8 4 -2\n/dev/zram0 partition 8 4 5\n")
     write(node.root / "sys/block/zram0/mm_stat", "4096 900 4096 0 4096 0 0 0 0\n")
     unit = FakeCgroup(node, f"/system.slice/{HOSTILE}")

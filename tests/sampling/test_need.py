@@ -150,6 +150,12 @@ def test_a_start_before_the_agents_is_bounded_or_unknown(node, watch, peak, abse
     assert most(watch(node)) == expected
 
 
+def test_locked_memory_is_remembered_and_a_little_has_no_series(agent, load):
+    for locked, expected in [(MIB, None), (GIB, GIB), (0, GIB)]:
+        load.cgroup.set(unevictable=locked)
+        assert agent.tick(10).scrape.value("container_unevictable_max_bytes") == expected
+
+
 def test_it_starts_over_with_the_container(node, agent, load):
     load.hold(GIB)
     assert most(agent) == GIB

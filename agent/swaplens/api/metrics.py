@@ -98,6 +98,8 @@ SECTIONS: Mapping[str, Sequence[Metric[Snapshot]]] = {
             "The highest demand of the last 2 min: what cannot be dropped, in RAM or in swap."),
         _container.field("demand_max_bytes", "need_max",
             "The most demand plus mapped pages since it started. An upper bound."),
+        _container.field("unevictable_max_bytes", "unevictable_max",
+            "The most locked memory that the agent has seen in it. No series under 8 MiB."),
         _container.field("memory_mapped_bytes", "mapped",
             "File pages that it maps, such as weights and libraries, without shared memory."),
         _container.field("zswap_bytes", "zswap",

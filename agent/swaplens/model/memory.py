@@ -15,6 +15,7 @@ from swaplens.model.snapshot import ContainerMemory, Memory, NodeMemory, PodMemo
 
 _UNREAD = Reading()
 _NO_EVENTS = Events(0)
+_LEAST_UNEVICTABLE = 8 << 20  # So that an ordinary container costs no series for it.
 
 
 def derive_memory(
@@ -97,6 +98,9 @@ def _container(
         working_set=working_set,
         demand_peak=track.demand_peak,
         need_max=track.need_max,
+        unevictable_max=track.unevictable_max
+        if track.unevictable_max >= _LEAST_UNEVICTABLE
+        else None,
         mapped=None if stat.mapped is None else stat.mapped + (track.borrowed or 0),
         zswap=stat.zswap if is_zswap_on or stat.zswap else None,
         anon=stat.anon,

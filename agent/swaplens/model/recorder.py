@@ -43,7 +43,15 @@ class Rates(Struct, frozen=True, gc=False):
 class Track:
     """The full readings of one cgroup."""
 
-    __slots__ = ("borrowed", "demand_peak", "need_max", "points", "reading", "started")
+    __slots__ = (
+        "borrowed",
+        "demand_peak",
+        "need_max",
+        "points",
+        "reading",
+        "started",
+        "unevictable_max",
+    )
 
     def __init__(self, started: float = -math.inf) -> None:
         """`started` is when the cgroup appeared, if that was seen."""
@@ -52,12 +60,14 @@ class Track:
         self.reading = Reading()
         self.demand_peak: int | None = None
         self.need_max: int | None = None
+        self.unevictable_max = 0
         self.borrowed: int | None = None  # Mapped pages that are charged to another cgroup.
 
     def add(self, now: float, reading: Reading, *, is_watched: bool) -> None:
         """`is_watched`: its usage was read each second since its last reading, or its start."""
         self._raise_need(reading, is_watched)
         stat = reading.stat
+        self.unevictable_max = max(self.unevictable_max, stat.unevictable or 0)
         if (swap_out := undipped(self.reading.stat.swap_out, stat.swap_out)) != stat.swap_out:
             reading = structs.replace(reading, stat=structs.replace(stat, swap_out=swap_out))
         self.reading = reading

@@ -26,6 +26,7 @@ class ContainerMemory(Struct, frozen=True, gc=False):
     working_set: int | None
     demand_peak: int | None
     need_max: int | None  # Since it started.
+    unevictable_max: int | None  # None also where it is too little to matter.
     mapped: int | None
     zswap: int | None
     anon: int | None
