@@ -121,7 +121,12 @@ def test_an_incident_has_its_history_event_and_log_line():
 
 
 def test_both_agents_give_a_kill_the_same_id():
-    with_log, without = ({each["id"] for each in agent.incidents(port)} for port in AGENTS)
+    """In pods that outlive their kills, so that both can tell the pod at once."""
+    pods = ("swap-exhausted", "group-kill", "no-swap")
+    with_log, without = (
+        {each["id"] for each in agent.incidents(port) if each["pod"] in pods} for port in AGENTS
+    )
+    assert len(with_log) >= 6
     assert with_log == without
 
 

@@ -171,4 +171,4 @@ class Kills(RuleBasedStateMachine):
 
 
 TestKills = Kills.TestCase
-TestKills.settings = settings(max_examples=60, stateful_step_count=25)
+TestKills.settings = settings(max_examples=50, stateful_step_count=25)

@@ -2,6 +2,7 @@ import json
 import random
 import resource
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -138,6 +139,18 @@ def test_a_removed_store_comes_back_without_a_kill(node, tmp_path):
         agent.process.terminate()
         assert agent.process.wait(30) == 0
     assert rows(tmp_path) == stored
+
+
+def test_a_write_that_hangs_takes_the_sink_down(tmp_path, monkeypatch):
+    store, may_go_on = store_in(tmp_path), threading.Event()
+    store.open()
+    monkeypatch.setattr("swaplens.store.database.STUCK_SECONDS", 0)
+    monkeypatch.setattr("swaplens.store.tables.prepare", lambda _: may_go_on.wait(60))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(store.write)
+        eventually(lambda: store.check() or not store.health.is_up)
+        may_go_on.set()
+    assert store.health.is_up
 
 
 def test_two_first_starts_share_one_store(tmp_path):

@@ -17,6 +17,7 @@ FILE_NAME = "incidents.sqlite3"
 RETRY_SECONDS = 10.0
 CHECK_SECONDS = 60.0  # How soon a store that was removed or damaged is made anew without a kill.
 LOCK_SECONDS = 2.0
+STUCK_SECONDS = 30.0
 _TRIES_AT_START = 5
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _ERRORS = (sqlite3.Error, OSError, tables.NewerFormatError)
@@ -40,6 +41,7 @@ class IncidentStore:
         self._written: dict[str, dict[str, Entry]] = {}
         self._saves = self._written_saves = 0
         self._inode: int | None = None
+        self._busy_since: float | None = None
 
     def open(self) -> None:
         """Read the file, and wait some seconds for another process's lock."""
@@ -58,12 +60,24 @@ class IncidentStore:
                 self._saves += 1
                 self._changed.notify_all()
 
-    def flush(self, seconds: float, *, check: bool = False) -> None:
-        """Wait until all is on disk, at most this long. `check` writes even if nothing is new."""
+    def check(self) -> None:
+        """Called from another thread, since one that hangs on the disk cannot report on itself."""
+        since = self._busy_since
+        if since is not None and time.monotonic() - since > STUCK_SECONDS and self.health.is_up:
+            self.health.failed(f"a write to {self._path} hangs; kills are still counted and logged")
+
+    def flush(self, seconds: float) -> bool:
+        """Wait at most this long, and say whether all is on disk."""
         with self._changed:
-            self._saves += check
+            return self._changed.wait_for(lambda: self._written_saves == self._saves, seconds)
+
+    def close(self, seconds: float) -> None:
+        """Write once more, in case the file was removed since the last check."""
+        with self._changed:
+            self._saves += 1
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._written_saves == self._saves, seconds)
+        if not self.flush(seconds):
+            self.health.say_once(f"the agent ends before {self._path} is up to date")
 
     def run(self) -> None:
         while True:
@@ -80,7 +94,11 @@ class IncidentStore:
 
     def write(self) -> bool:
         """Write what `save` was given, and say whether that worked."""
-        return self._sync() == sqlite3.SQLITE_OK
+        self._busy_since = time.monotonic()
+        try:
+            return self._sync() == sqlite3.SQLITE_OK
+        finally:
+            self._busy_since = None
 
     def _sync(self) -> int | None:
         """Returns SQLite's result code, or None for an error of another kind."""

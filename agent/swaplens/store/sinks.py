@@ -32,8 +32,12 @@ class Sinks(Journal):
                 threading.Thread(target=_keep_running, args=arguments, daemon=True).start()
 
     def recall(self, collector: str) -> Kept | None:
+        # This comes in every step, which makes it the place to notice a sink that hangs.
         self._output.check()
-        return self._store.recall(collector) if self._store else None
+        if not self._store:
+            return None
+        self._store.check()
+        return self._store.recall(collector)
 
     def record(self, collector: str, kept: Kept, news: Sequence[News]) -> None:
         for sink in (self._output, self._events):
@@ -48,7 +52,7 @@ class Sinks(Journal):
     def flush(self, seconds: float) -> None:
         """Before the agent ends. Waits at most this long for each sink."""
         if self._store:
-            self._store.flush(seconds, check=True)
+            self._store.close(seconds)
         self._output.flush(seconds)
         if self._events:
             self._events.flush(seconds)
