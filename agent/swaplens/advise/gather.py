@@ -94,7 +94,8 @@ def _inventory(question: Question, cluster: Cluster | None, progress: Progress) 
         manifests = progress(read_manifests(question.filename), "Reading manifests", "objects")
         return read_inventory(manifests, question.namespace or "default")
     if cluster:
-        return cluster.inventory(templates=question.output == "patch" or bool(question.packing))
+        templates = question.output == "patch" or bool(question.packing)
+        return cluster.inventory(templates=templates, progress=progress)
     return None
 
 

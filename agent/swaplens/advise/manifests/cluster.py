@@ -1,7 +1,7 @@
 """Lists a cluster's workloads and the sizes of its nodes, once."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
@@ -16,6 +16,7 @@ from swaplens.advise.manifests.files import Manifest
 from swaplens.advise.manifests.related import AUTOSCALER, CLAIMS
 from swaplens.advise.manifests.schema import dig, mapping
 from swaplens.advise.manifests.workloads import read_inventory
+from swaplens.advise.progress import Progress, unseen
 from swaplens.advise.spec import KINDS, Inventory, Node, Problem, Workload, least_swap
 from swaplens.errors import SwaplensError
 from swaplens.kube.client import KubeClient
@@ -41,10 +42,8 @@ class Cluster:
         self._client = client
         self._scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
 
-    def inventory(
-        self, *, templates: bool, progress: Callable[[int], object] = lambda count: None
-    ) -> Inventory:
-        """Each workload as its newest pod has it. `progress` is told how many pods were read."""
+    def inventory(self, *, templates: bool, progress: Progress = unseen) -> Inventory:
+        """Each workload as its newest pod has it. Only `templates` reads controllers."""
         workloads, problems = read_inventory(self._objects(progress))
         if templates:
             lists = (self._list(kind, f"/apis/{KINDS[kind]}{self._scope}") for kind in _CONTROLLERS)
@@ -52,12 +51,11 @@ class Cluster:
             workloads = [_with_template(w, declared.get(w.key, w)) for w in workloads]
         return Inventory(sorted(workloads, key=attrgetter("key", "part")), problems)
 
-    def _objects(self, progress: Callable[[int], object]) -> Iterator[Manifest | Problem]:
+    def _objects(self, progress: Progress) -> Iterator[Manifest | Problem]:
         has_claims = False
-        for count, pod in enumerate(self._list("Pod", f"/api/v1{self._scope}"), 1):
+        pods = self._list("Pod", f"/api/v1{self._scope}")
+        for pod in progress(pods, "Listing the cluster", "pods"):
             has_claims = has_claims or bool(dig(pod.body, "spec", "resourceClaims"))
-            if count % PAGE_LENGTH == 0:
-                progress(count)
             yield pod
         yield from self._if_served(AUTOSCALER, "autoscaling.k8s.io")
         for kind in CLAIMS if has_claims else ():
