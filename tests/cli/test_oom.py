@@ -198,6 +198,21 @@ def test_a_kill_that_is_counted_is_never_denied(node, tmp_path):
         assert "1 OOM kill" in swaplens("oom", "-o", "json", "--url", agent.url).stderr
 
 
+def test_the_line_of_the_agent_that_watched_a_kill_outlasts_a_later_agents():
+    history = {"seconds": [0], "usage_bytes": [1], "swap_bytes": [0], "counter_seconds": []}
+    history |= {"swap_in_bytes_total": [], "stall_seconds_total": []}
+    log = f"{logged(swap='exhausted', history=history)}\n{logged()}"
+    assert [kill["swap"] for kill in kills("--from", "-", input=log)] == ["exhausted"]
+
+
+def test_a_node_whose_pods_have_all_ended_still_has_their_kills(node):
+    pod = node.add_pod("job")
+    pod["server"].end(at=node.booted - 60)
+    node.lists_pods = False
+    pod.delete()
+    assert [kill["pod"] for kill in kills(*node.flags)] == ["job"]
+
+
 def test_a_suggested_command_quotes_names(node):
     node.add_pod("web;id")
     assert "kubectl -n default logs 'web;id'" in shown("oom", "web;id", *node.flags)

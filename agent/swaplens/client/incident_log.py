@@ -126,6 +126,9 @@ class _Found:
         self.has_any = True
         if not all(word in text for word in self._words):
             return
+        earlier = self.texts.get(incident.id)
+        if earlier and not incident.history and to_incident(earlier, self._origin).history:
+            return  # An agent that started later found it again, and knows less.
         self._size += len(text) - len(self.texts.get(incident.id, b""))
         self.texts[incident.id] = text
         while len(self.texts) > MAX_INCIDENTS or self._size > MAX_SIZE:

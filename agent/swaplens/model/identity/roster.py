@@ -62,7 +62,7 @@ class Roster:
         for cgroup in sorted(cgroups, key=lambda cgroup: cgroup.serial):
             running.setdefault(cgroup.pod_uid, []).append(cgroup)
         listed = list(listed)
-        self._find_own_names(listed, {*running, *in_logs})
+        self._find_own_names(listed, {*running, *in_logs} - {""})
         in_api = {pod.uid: pod for pod in listed if self.is_on_node(pod)}
         self.lists_only_other_nodes = bool(listed) and not in_api
         for uid, pod in (in_logs | in_api).items():
