@@ -5,7 +5,8 @@ import gzip
 import msgspec
 import pytest
 
-from swaplens.kube.pod_schema import ApiPod, essentials, to_pod
+from swaplens.kube.pod_reader import essentials, to_pod
+from swaplens.kube.pod_schema import ApiPod
 from swaplens.kube.pods_file import PodsFile
 from swaplens.model.identity.pods import Eviction, MemoryVolume, MountPoint
 from tests.support.agent import Stepper

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from swaplens.errors import SwaplensError
-from swaplens.kube.pod_schema import to_pod
+from swaplens.kube.pod_reader import to_pod
 from swaplens.kube.pods_file import PodsFile
 from tests.support.agent import Scrape
 from tests.support.fake_node import GIB

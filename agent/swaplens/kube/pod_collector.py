@@ -8,7 +8,8 @@ from msgspec import Struct
 from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kube.pod_schema import ApiPod, to_pod
+from swaplens.kube.pod_reader import to_pod
+from swaplens.kube.pod_schema import ApiPod
 from swaplens.model.identity.pods import Pod
 
 _MOST_MISSED = 100

@@ -9,7 +9,8 @@ from swaplens.background import Background
 from swaplens.errors import TooLargeError
 from swaplens.kube.client import ApiError, ApiStatus, KubeClient
 from swaplens.kube.pod_collector import Contact
-from swaplens.kube.pod_schema import ApiPod, PodList, essentials
+from swaplens.kube.pod_reader import essentials
+from swaplens.kube.pod_schema import ApiPod, PodList
 
 WATCH_SECONDS = (60, 120)  # Short, since only its end shows that a quiet connection is alive.
 _WATCH_GRACE = 15

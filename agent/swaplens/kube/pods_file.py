@@ -8,7 +8,8 @@ import msgspec
 
 from swaplens.errors import SwaplensError
 from swaplens.kube.pod_collector import Contact
-from swaplens.kube.pod_schema import ApiPod, PodList, essentials, to_pod
+from swaplens.kube.pod_reader import essentials, to_pod
+from swaplens.kube.pod_schema import ApiPod, PodList
 
 MAX_LIST_SIZE = 256 << 20
 
