@@ -1,0 +1,46 @@
+"""The one way in which a collector opens, updates and ends an incident."""
+
+from typing import NamedTuple
+
+from msgspec import Struct, json
+
+from swaplens.model.incidents.schema import MemoryIncident, WatchedSpan
+from swaplens.model.journal import Entry
+
+
+class Draft(NamedTuple):
+    incident: MemoryIncident
+    with_culprits: bool
+
+
+class Filed(Struct, frozen=True):
+    """What is on file after a step, kills aside."""
+
+    entries: tuple[Entry, ...] = ()  # Oldest first.
+    watched: tuple[WatchedSpan, ...] = ()  # The last one ends about now.
+    dropped_until: float | None = None  # The time of the newest incident that made room.
+
+
+class Desk:
+    """Shared by the collectors. The last one in a step completes the drafts, and files them."""
+
+    def __init__(self) -> None:
+        self.drafts: dict[str, Draft] = {}
+        self.entries: dict[str, Entry] = {}  # Oldest first, with those of earlier runs.
+
+    def report(self, incident: MemoryIncident, *, with_culprits: bool = False) -> None:
+        """Open an incident, or replace the one with its ID. One with an `end` has ended.
+
+        What it leaves empty is kept from the earlier version, or else filled in by `pod_uid` and
+        `container`: node, names, workload, request, limits, history and processes.
+        """
+        self.drafts[incident.id] = Draft(incident, with_culprits)
+
+    def knows(self, key: str) -> bool:
+        return key in self.drafts or key in self.entries
+
+    def find(self, key: str) -> MemoryIncident | None:
+        if draft := self.drafts.get(key):
+            return draft.incident
+        entry = self.entries.get(key)
+        return json.decode(entry.json, type=MemoryIncident) if entry else None

@@ -1,0 +1,1 @@
+"""The collectors that find episodes and file incidents of every cause."""
