@@ -178,6 +178,8 @@ def test_dense_lets_the_start_swap_as_far_as_it_is_not_pinned():
     assert mebibytes(sized(1000, 2000, profile="dense", **start)) == (1000, 1300)
     assert mebibytes(sized(1000, 2000, profile="dense", shmem=600 * MIB, **start)) == (1000, 1760)
     assert mebibytes(sized(1000, 1000, start["node"], "dense", need_max=2000 * MIB)) == (1000, 2200)
+    unmapped = {"mapped": 0, "mapped_peak": 600 * MIB}
+    assert mebibytes(sized(1000, 2000, profile="dense", **unmapped, **start)) == (1000, 1760)
     start["node"] = Node(64 * GIB, 128 * GIB, swappiness=0)
     assert mebibytes(sized(1000, 2000, profile="dense", **start)) == (1000, 2100)
 

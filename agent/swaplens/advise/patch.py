@@ -11,8 +11,10 @@ from swaplens.advise.checks import roomier_limit
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
 from swaplens.advise.report import WorkloadReport
+from swaplens.advise.sizing.advice import Advice
 from swaplens.advise.spec import KINDS, PAGE, Resource, Workload, pod_spec_path, quantity
 
+_SHOWN = 3
 IN_PLACE_FIRST = (
     "First raise the limit in place, which needs no restart (Kubernetes 1.33 or later):"
 )
@@ -77,9 +79,16 @@ def _resized_in_place(seen: ContainerHistory | None, today: Resource) -> bool:
     return any(limit + PAGE <= (today.limit or 0) for limit in limits if limit)
 
 
+def resize_lines(advice: Advice) -> list[str]:
+    """The commands for its first few pods."""
+    lines, rest = advice.resize_commands[:_SHOWN], advice.resize_commands[_SHOWN:]
+    return [*lines, *([f"# And {len(rest)} more in --output json."] if rest else [])]
+
+
 def _in_place(report: WorkloadReport) -> list[str]:
-    advised = (row.advice for row in report.containers if row.advice)
-    commands = [command for advice in advised for command in advice.resize_commands]
+    commands = [
+        line for row in report.containers if row.advice for line in resize_lines(row.advice)
+    ]
     return [IN_PLACE_FIRST, *commands, "Then make it last:"] if commands else []
 
 

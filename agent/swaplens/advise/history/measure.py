@@ -185,6 +185,7 @@ def _usage(run: Run, row: Figures, observed: float, evicted: bool) -> Usage:
         startup_peak=figure("startup_peak"),
         steady_peak=figure("steady_peak", "peak"),
         mapped=figure("steady_mapped", "mapped"),
+        mapped_peak=figure("mapped"),
         need_max=figure("need_max"),
         resident=figure("resident"),
         shmem=figure("shmem"),

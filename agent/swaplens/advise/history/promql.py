@@ -69,9 +69,9 @@ def _peak(s: Scope, *, at_start: bool) -> str:
     return s.over_steps("max", f"{demand} {join} on ({s.container}) {_past_start(s)}", step)
 
 
-def _steady(s: Scope, metric: str) -> str:
+def _steady(s: Scope, metric: str, function: str, first: str = "") -> str:
     outside_starts = f"{s.series(metric)} and on ({s.container}) {_past_start(s)}"
-    return s.over_steps("quantile", outside_starts, s.coarse_step, _QUANTILE)
+    return s.over_steps(function, outside_starts, s.coarse_step, first)
 
 
 def _recent(s: Scope, metric: str, *matchers: str) -> str:
@@ -172,7 +172,7 @@ OF_ALL: Mapping[str, Query] = {
     "p95": _usual(DEMAND),
     "peak": _highest(DEMAND),
     "startup_peak": partial(_peak, at_start=True),
-    "mapped": _usual(MAPPED),
+    "mapped": _highest(MAPPED),
     "resident": _usual("memory_usage_bytes"),
     "need_max": _highest("demand_max_bytes"),
     "shmem": _highest("memory_shmem_bytes"),
@@ -183,8 +183,9 @@ OF_ALL: Mapping[str, Query] = {
     "critical": _highest("swap_disabled", 'reason="critical_pod"'),
 }
 OF_STARTED: Mapping[str, Query] = {
-    "steady_p95": partial(_steady, metric=DEMAND),
-    "steady_mapped": partial(_steady, metric=MAPPED),
+    "steady_p95": lambda s: _steady(s, DEMAND, "quantile", _QUANTILE),
+    # The highest: an idle server's pages can be unmapped, and it needs them for its next request.
+    "steady_mapped": lambda s: _steady(s, MAPPED, "max"),
     "steady_peak": partial(_peak, at_start=False),
 }
 OF_REFAULTING: Mapping[str, Query] = {

@@ -45,7 +45,8 @@ class Usage(Struct, frozen=True, kw_only=True):
     peak: int | None = None
     startup_peak: int | None = None
     steady_peak: int | None = None
-    mapped: int | None = None
+    mapped: int | None = None  # The highest outside its starts.
+    mapped_peak: int | None = None
     need_max: int | None = None  # Since it started. Never too low, but it may count page cache.
     resident: int | None = None  # The p95 of its RAM, page cache included.
     shmem: int | None = None

@@ -130,6 +130,9 @@ class _Sizing:
         self.ceiling = self.limit + usable_swap(workload, container.memory, node)
 
         self.need = self._need(self.usage)
+        # Only a burst that was seen shows how much of it can swap.
+        burst_seen = self.need.startup > self.need.after_start * CEILING_MARGIN
+        self.swaps_start = policy.profile == "dense" and burst_seen
         self.kept = why_keep(history, policy)
         self.peak = max(self.need.peak, policy.startup_peak or 0)
         # The most that it, or a revision that speaks for it, may have needed. This can count
@@ -176,19 +179,20 @@ class _Sizing:
             yield _Floor(self.peak * IN_RAM_MARGIN, "the peak plus 20%, all of it in RAM")
         if growing := sum(b.bytes for b in self.container.server.buffers if not b.pinned):
             yield self._no_lower(need.steady + growing, "its need once the server's cache is full")
-        # Only a start that was seen shows how much of it can swap.
-        if profile == "dense" and usage.startup_peak is not None:
+        on_gpu = usage.vram or gpu_count(self.container.gpus)  # It reads its weights only once.
+        if self.swaps_start:
             # Shared memory and a server's buffers may be pinned, and pinned pages cannot swap.
             pinned = max(usage.shmem or 0, self.container.server.pinned)
             later = max(self._need(u).after_start for u in (usage, *self.history.witnesses))
-            yield self._no_lower(min(self.bound, later + pinned), "its need after the start")
+            # Nor can files, which it may want again.
+            files = 0 if on_gpu else (usage.mapped_peak or 0) - (usage.mapped or 0)
+            held = min(self.bound, later + pinned + max(files, 0))
+            yield self._no_lower(held, "what it needs in RAM")
             return
         yield _Floor(max(need.startup, self.policy.startup_peak or 0), "the start-up peak")
         whose = "it" if self.bound == usage.need_max else "an earlier revision"
         yield self._no_lower(self.bound, f"the most that {whose} has needed")
         # Nothing tells cache that is read again from cache that is not, short of taking it away.
-        # Weights that went to a GPU are read once.
-        on_gpu = usage.vram or gpu_count(self.container.gpus)
         if (usage.resident or 0) > self.peak and (profile == "training" or not on_gpu):
             cache = self._no_lower(usage.resident or 0, "its RAM with page cache")
             yield min(cache, _Floor(self.request, cache.reason)) if profile == "latency" else cache
@@ -260,9 +264,9 @@ class _Sizing:
         if self.usage.kills.count:
             yield f"After the kill, the peak is taken to be {size(advice.planned_peak_bytes)}."
         burst = max(self.peak, self.bound) - (memory.limit or math.inf)
-        if self.policy.profile == "dense" and self.usage.startup_peak is None:
-            yield "To let its start swap, use a --window that has a start."
-        elif self.policy.profile == "dense" and burst > 0:
+        if self.policy.profile == "dense" and not self.swaps_start:
+            yield "No start-up burst is in the window, so none is moved to swap."
+        elif self.swaps_start and burst > 0:
             yield f"About {size(burst)} goes to swap at its peak."
         if instead := advice.instead:
             behavior = "" if self.node.kubelet_swaps else " and LimitedSwap on the kubelet"

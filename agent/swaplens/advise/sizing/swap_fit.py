@@ -27,6 +27,8 @@ def swap_fit(usage: Usage, container: Container) -> SwapFit:
         return SwapFit("no", "it lives on files, which are dropped and never swapped")
     if container.server.locks_model or 2 * container.server.pinned > peak:
         return SwapFit("no", "most of its memory is pinned")
+    if usage.kills.count:
+        return SwapFit("unknown", "a kill cut its peak short")
     if not usage.settled or usage.p95 is None:
         return SwapFit("unknown", "it was not seen past its start")
     if (swapped := usage.swapped or 0) >= HIGH_SWAP_BYTES:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from swaplens.advise.finding import SEVERITIES, Finding, Severity
-from swaplens.advise.patch import IN_PLACE_FIRST, SWAP_ASSUMED
+from swaplens.advise.patch import IN_PLACE_FIRST, SWAP_ASSUMED, resize_lines
 from swaplens.advise.report import ContainerReport, FullReport, Revision, WorkloadReport
 from swaplens.advise.sizing.advice import Advice
 from swaplens.advise.spec import quantity
@@ -158,7 +158,7 @@ def _advice(advice: Advice) -> Iterator[_Line]:
     if advice.resize_commands:
         yield _Prose(IN_PLACE_FIRST)
         # Not wrapped, so that they can be pasted.
-        yield from (outside(f"      {command}") for command in advice.resize_commands)
+        yield from (outside(f"      {command}") for command in resize_lines(advice))
     setting = f"limit {quantity(limit)}" if limit else "no limit of its own"
     setting = f"Request {quantity(request)}, {setting} ({advice.limit_reason})."
     yield _Prose(" ".join((setting, *advice.notes)))
