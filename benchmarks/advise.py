@@ -74,6 +74,7 @@ def manifests(folder, count, rounds):
     )
     for form, text in {
         "yaml": yaml.dump_all(objects, Dumper=yaml.CSafeDumper),
+        "list.yaml": yaml.dump({"kind": "List", "items": objects}, Dumper=yaml.CSafeDumper),
         "json": json.dumps({"kind": "List", "items": objects}, indent=2),
     }.items():
         path = folder / f"{count}.{form}"

@@ -13,8 +13,9 @@ from swaplens.advise.manifests.files import Manifest
 from swaplens.advise.manifests.workloads import read_inventory
 from swaplens.advise.patch import patch
 from swaplens.advise.report import report
-from swaplens.advise.sizing.advice import Policy, advise
+from swaplens.advise.sizing.advice import advise
 from swaplens.advise.sizing.evidence import check_usage
+from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.spec import GIB, MIB, Node, Resource
 from tests.support.specs import container, pod
 
@@ -178,6 +179,7 @@ def test_dense_lets_the_start_swap_as_far_as_it_is_not_pinned():
     assert mebibytes(sized(1000, 2000, profile="dense", **start)) == (1000, 1300)
     assert mebibytes(sized(1000, 2000, profile="dense", shmem=600 * MIB, **start)) == (1000, 1760)
     assert mebibytes(sized(1000, 1000, start["node"], "dense", need_max=2000 * MIB)) == (1000, 2200)
+    assert mebibytes(sized(1000, 2000, profile="dense", locked=900 * MIB, **start)) == (1000, 2200)
     unmapped = {"mapped": 0, "mapped_peak": 600 * MIB}
     assert mebibytes(sized(1000, 2000, profile="dense", **unmapped, **start)) == (1000, 1760)
     start["node"] = Node(64 * GIB, 128 * GIB, swappiness=0)

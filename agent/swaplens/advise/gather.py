@@ -17,7 +17,7 @@ from swaplens.advise.manifests.workloads import read_inventory
 from swaplens.advise.progress import Progress, unseen
 from swaplens.advise.question import Question
 from swaplens.advise.report import FullReport, report
-from swaplens.advise.sizing.advice import Policy
+from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.spec import Inventory, Node, Workload, WorkloadKey, least_swap
 from swaplens.errors import SwaplensError, UsageError
 from swaplens.kube.client import KubeClient

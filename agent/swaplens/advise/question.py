@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from swaplens.advise.sizing.advice import Profile
 from swaplens.advise.sizing.ledger import Packing
+from swaplens.advise.sizing.policy import Profile
 from swaplens.advise.spec import WorkloadKey
 
 

@@ -8,8 +8,9 @@ from swaplens.advise.finding import Finding
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
 from swaplens.advise.sizing import evidence
-from swaplens.advise.sizing.advice import Advice, Policy, advise, usable_swap
+from swaplens.advise.sizing.advice import Advice, advise, usable_swap
 from swaplens.advise.sizing.ledger import NodeLedger, Packing, check_ledger, ledger
+from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.sizing.swap_fit import SwapFit, swap_fit
 from swaplens.advise.sizing.vram import GpuAdvice, advise_gpu, check_gpu
 from swaplens.advise.spec import Container, Node, Problem, Role, Workload

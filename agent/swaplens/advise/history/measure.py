@@ -189,6 +189,7 @@ def _usage(run: Run, row: Figures, observed: float, evicted: bool) -> Usage:
         need_max=figure("need_max"),
         resident=figure("resident"),
         shmem=figure("shmem"),
+        locked=figure("locked"),
         swapped=figure("swapped"),
         mapped_files=figure("mapped_files"),
         refaults=Paging(figure("refault_rate") or 0, "stalled" in row, figure("starved_under")),

@@ -176,6 +176,7 @@ OF_ALL: Mapping[str, Query] = {
     "resident": _usual("memory_usage_bytes"),
     "need_max": _highest("demand_max_bytes"),
     "shmem": _highest("memory_shmem_bytes"),
+    "locked": _highest("unevictable_max_bytes"),
     "swapped": _highest("swap_usage_bytes"),
     "refault_rate": _fastest("file_refault_bytes_total"),
     "thrash_rate": _fastest("swap_in_bytes_total"),

@@ -11,7 +11,16 @@ from swaplens.advise.history.usage import PERCENTILE, KillsSeen, Paging, Run, Us
 from swaplens.advise.spec import KINDS, Container, Node, Resource, Workload, least_swap
 
 MATURE_SECONDS = 86400  # A revision has then met a day's load.
-_PEAKS = ("peak", "startup_peak", "mapped_peak", "need_max", "shmem", "swapped", "mapped_files")
+_PEAKS = (
+    "peak",
+    "startup_peak",
+    "mapped_peak",
+    "need_max",
+    "shmem",
+    "locked",
+    "swapped",
+    "mapped_files",
+)
 
 
 class ContainerHistory(Struct, frozen=True):

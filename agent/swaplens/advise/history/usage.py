@@ -50,6 +50,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     need_max: int | None = None  # Since it started. Never too low, but it may count page cache.
     resident: int | None = None  # The p95 of its RAM, page cache included.
     shmem: int | None = None
+    locked: int | None = None  # The kernel's count lags, and may show only half.
     swapped: int | None = None
     mapped_files: int | None = None
     refaults: Paging = Paging()

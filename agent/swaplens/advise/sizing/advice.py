@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from swaplens.advise.checks import LEAST_LIMIT_RATIO
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
-from swaplens.advise.sizing.need import Need, need_of, trouble
+from swaplens.advise.sizing.need import Need, need_of
+from swaplens.advise.sizing.policy import Policy, why_keep
 from swaplens.advise.spec import (
     MIB,
     Container,
@@ -26,21 +27,12 @@ from swaplens.model.remedy import resize_command
 from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import size
 
-Profile = Literal["balanced", "dense", "latency", "training"]
-
 LEAST_REQUEST = 16 * MIB
 USUAL_LIMIT_RATIO = 1.5  # The top of the band that starts at LEAST_LIMIT_RATIO.
 
 CEILING_MARGIN = 1.05
 LOWERING_MARGIN = 1.1
 IN_RAM_MARGIN = 1.2
-TOO_SHORT_TO_LOWER = 3600
-
-
-class Policy(Struct, frozen=True):
-    profile: Profile = "balanced"
-    window: float = 48 * 3600
-    startup_peak: int | None = None  # Given by the user.
 
 
 class Alternative(Struct, frozen=True):
@@ -87,23 +79,6 @@ def _over_swap(peak: int, swap: int) -> _Floor:
         _Floor(peak - swap * HIGH_SWAP_RATIO, "the peak less half of its swap"),
         _Floor(peak * CEILING_MARGIN - swap, "the peak plus 5%, less any swap"),
     )
-
-
-def why_keep(history: ContainerHistory, policy: Policy) -> str | None:
-    """Why neither the request nor the limit may be lowered, if so."""
-    usage = history.usage
-    if what := trouble(usage):
-        return f"it {what} in the window"
-    if usage.need_max is None:
-        return "what it needs is not known"
-    if usage.observed < min(TOO_SHORT_TO_LOWER, policy.window / 2) or not usage.settled:
-        return "there is too little history to lower it"
-    for before in history.witnesses:
-        if what := trouble(before):
-            return f"an earlier revision {what}"
-        if before.need_max is None and before.peak is not None:
-            return "what an earlier revision needed is not known"
-    return None
 
 
 def advise(
@@ -183,6 +158,7 @@ class _Sizing:
         if self.swaps_start:
             # Shared memory and a server's buffers may be pinned, and pinned pages cannot swap.
             pinned = max(usage.shmem or 0, self.container.server.pinned)
+            pinned += 2 * (usage.locked or 0)
             later = max(self._need(u).after_start for u in (usage, *self.history.witnesses))
             # Nor can files, which it may want again.
             files = 0 if on_gpu else (usage.mapped_peak or 0) - (usage.mapped or 0)

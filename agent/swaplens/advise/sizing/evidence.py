@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from swaplens.advise.finding import Finding
 from swaplens.advise.history.usage import KillsSeen, Paging, Usage
-from swaplens.advise.sizing.advice import Advice, Policy
+from swaplens.advise.sizing.advice import Advice
+from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.spec import Node
 from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import counted, duration, size

@@ -25,7 +25,8 @@ def swap_fit(usage: Usage, container: Container) -> SwapFit:
         return SwapFit("no", "it was killed with swap to spare")
     if usage.refaults.stalled or (usage.mapped or 0) > max(peak, HIGH_SWAP_BYTES):
         return SwapFit("no", "it lives on files, which are dropped and never swapped")
-    if container.server.locks_model or 2 * container.server.pinned > peak:
+    pinned = max(container.server.pinned, usage.locked or 0)
+    if container.server.locks_model or 2 * pinned > peak:
         return SwapFit("no", "most of its memory is pinned")
     if usage.kills.count:
         return SwapFit("unknown", "a kill cut its peak short")
