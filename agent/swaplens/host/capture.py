@@ -27,7 +27,7 @@ class CapturingHost:
         """`keep_of_log` picks, from whole log records, those that a capture may hold."""
         self.page_size = host.page_size
         self.watch, self.arm, self.changes = host.watch, host.arm, host.changes
-        self.forget = host.forget
+        self.forget, self.tails = host.forget, host.tails
         self._host = host
         self._keep_of_log = keep_of_log
         self._frame = Frame(0, 0)
@@ -133,6 +133,9 @@ class ReplayedHost:
         self, paths: Sequence[str], size: int, on_error: Callable[[str, OSError], None]
     ) -> list[bytes | None]:
         return list(map(self.read, paths))
+
+    def tails(self, folder: str, count: int, size: int) -> list[bytes]:
+        return []
 
     def names(self, folder: str) -> list[str] | None:
         return self._state.names.get(folder)

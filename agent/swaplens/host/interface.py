@@ -31,6 +31,12 @@ class Host(Protocol):
     ) -> list[bytes | None]:
         """Read up to `size` bytes of each file, and keep it open for the next time."""
 
+    def tails(self, folder: str, count: int, size: int) -> list[bytes]:
+        """The last `size` bytes of each of the `count` logs in a folder that were written last.
+
+        It may block, and any thread may call it. No capture holds what it gives. Raises OSError.
+        """
+
     def names(self, folder: str) -> list[str] | None: ...
 
     def subfolders(self, folder: str) -> dict[str, int] | None:

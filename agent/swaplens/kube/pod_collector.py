@@ -10,6 +10,7 @@ from swaplens.health import Health
 from swaplens.host.interface import Host
 from swaplens.kube.pod_reader import to_pod
 from swaplens.kube.pod_schema import ApiPod
+from swaplens.model.eviction import Allocatable
 from swaplens.model.identity.pods import Pod
 
 _MOST_MISSED = 100
@@ -30,6 +31,8 @@ class PodSource(Protocol):
 
     def evicted_and_deleted(self) -> tuple[ApiPod, ...]:
         """The latest few, as they were at their end."""
+
+    def allocatable(self) -> Allocatable | None: ...
 
     def contact(self) -> Contact | None: ...
 

@@ -19,6 +19,7 @@ from swaplens.kube.pod_schema import (
     Owner,
     PodStatus,
     Spec,
+    Terminated,
 )
 from swaplens.kube.status_message import known_sentences, parse_eviction
 from swaplens.model.entitlement import CRITICAL_PRIORITY
@@ -28,7 +29,9 @@ from swaplens.model.identity.pods import (
     MemoryVolume,
     MountPoint,
     Pod,
+    Role,
     Termination,
+    scheduled_total,
 )
 from swaplens.model.identity.workload import workload_of
 from swaplens.model.quantity import parse_bytes
@@ -109,7 +112,20 @@ def to_pod(item: ApiPod) -> Pod:
         memory_volumes=tuple(_memory_volume(volume, spec) for volume in _in_memory(spec)),
         eviction=_eviction(item, containers),
         node=spec.node_name,
+        request=_pod_request(spec, containers),
     )
+
+
+def _pod_request(spec: Spec, containers: Sequence[ContainerSpec]) -> int:
+    """GetResourceRequestQuantity, in the kubelet's pkg/api/v1/resource/helpers.go."""
+    roles: dict[str, Role] = {
+        each.name: "sidecar" if each.restart_policy == "Always" else "init"
+        for each in spec.init_containers or ()
+    }
+    request = _memory(spec.resources.requests, None) if spec.resources else None
+    if request is None:
+        request = scheduled_total((roles.get(c.name, "app"), c.request or 0) for c in containers)
+    return request and request + (_memory(spec.overhead, None) or 0)
 
 
 def _containers(spec: Spec) -> list[ApiContainer]:
@@ -167,11 +183,17 @@ def _container(container: ApiContainer, status: ContainerStatus | None) -> Conta
         limit=_memory(wanted.limits, applied.limits),
         gpus=sum(parse_bytes(count) for name, count in asked.items() if NVIDIA_GPU.fullmatch(name)),
         id=_bare_id(status.container_id),
-        terminations=tuple(
-            Termination(_bare_id(t.container_id), t.reason, t.exit_code, _seconds(t.finished_at))
-            for t in ended
-            if t
-        ),
+        terminations=tuple(_termination(each) for each in ended if each),
+    )
+
+
+def _termination(ended: Terminated) -> Termination:
+    return Termination(
+        container_id=_bare_id(ended.container_id),
+        reason=ended.reason,
+        exit_code=ended.exit_code,
+        time=_seconds(ended.finished_at),
+        started=_seconds(ended.started_at),
     )
 
 

@@ -74,6 +74,7 @@ class ApiContainer(_Fields, frozen=True):
     name: str
     resources: ApiResources | None = None
     volume_mounts: tuple[ApiMount, ...] | None = None
+    restart_policy: str | None = None
 
 
 class ApiEmptyDir(_Fields, frozen=True):
@@ -93,6 +94,8 @@ class Spec(_Fields, frozen=True):
     containers: tuple[ApiContainer, ...] | None = None
     ephemeral_containers: tuple[ApiContainer, ...] | None = None
     volumes: tuple[ApiVolume, ...] | None = None
+    resources: ApiResources | None = None
+    overhead: Amounts | None = None
 
 
 class Terminated(_Fields, frozen=True):
@@ -100,6 +103,7 @@ class Terminated(_Fields, frozen=True):
     reason: str = ""
     exit_code: int = 0
     finished_at: datetime | None = None
+    started_at: datetime | None = None
 
 
 class State(_Fields, frozen=True):

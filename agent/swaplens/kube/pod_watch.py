@@ -8,9 +8,11 @@ import msgspec
 from swaplens.background import Background
 from swaplens.errors import TooLargeError
 from swaplens.kube.client import ApiError, ApiStatus, KubeClient
+from swaplens.kube.node_poll import NodePoll
 from swaplens.kube.pod_collector import Contact
 from swaplens.kube.pod_reader import essentials
 from swaplens.kube.pod_schema import ApiPod, PodList
+from swaplens.model.eviction import Allocatable
 
 WATCH_SECONDS = (60, 120)  # Short, since only its end shows that a quiet connection is alive.
 _WATCH_GRACE = 15
@@ -40,6 +42,18 @@ class PodWatch(Background):
         self._deleted: tuple[ApiPod, ...] = ()
         self._version: str | None = None
         self._may_be_stale = True
+        self._node = NodePoll(client, node_name, follow=follow)
+
+    def start(self) -> None:
+        super().start()
+        self._node.start()
+
+    def stop(self) -> None:
+        super().stop()
+        self._node.stop()
+
+    def allocatable(self) -> Allocatable | None:
+        return self._node.latest
 
     def pods(self) -> tuple[ApiPod, ...]:
         return self._pods
@@ -54,6 +68,8 @@ class PodWatch(Background):
     def wait_for_list(self, seconds: float) -> None:
         if not self.tried.wait(seconds):
             self._note(f"{self.client.host} has not answered yet")
+        elif not self._follow:  # A single sample has no later chance.
+            self._node.tried.wait(seconds)
 
     def run(self) -> None:
         if not self._follow:

@@ -36,6 +36,9 @@ class PodsFile:
     def evicted_and_deleted(self) -> tuple[ApiPod, ...]:
         return ()
 
+    def allocatable(self) -> None:
+        return None
+
     def contact(self) -> Contact:
         return Contact(time.time(), self._problem)
 

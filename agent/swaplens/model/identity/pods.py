@@ -1,8 +1,13 @@
 """What is known of a pod apart from its cgroups."""
 
+from collections.abc import Iterable
+from typing import Literal
+
 from msgspec import Struct
 
 from swaplens.model.entitlement import Qos
+
+Role = Literal["app", "sidecar", "init"]
 
 
 class Termination(Struct, frozen=True):
@@ -10,6 +15,7 @@ class Termination(Struct, frozen=True):
     reason: str
     exit_code: int
     time: float | None
+    started: float | None = None
 
 
 class ContainerSpec(Struct, frozen=True):
@@ -66,6 +72,7 @@ class Pod(Struct, frozen=True):
     memory_volumes: tuple[MemoryVolume, ...] = ()
     eviction: Eviction | None = None
     node: str = ""  # Empty where the source has already picked this node's pods.
+    request: int = 0  # Of memory, for the whole pod, as the kubelet takes it to rank evictions.
 
     @property
     def has_spec(self) -> bool:
@@ -74,3 +81,16 @@ class Pod(Struct, frozen=True):
 
     def container(self, name: str | None) -> ContainerSpec | None:
         return next((spec for spec in self.containers if spec.name == name), None)
+
+
+def scheduled_total(amounts: Iterable[tuple[Role, int]]) -> int:
+    """A pod's sum as the scheduler takes it: an init container runs beside earlier sidecars."""
+    apps = sidecars = during_init = 0
+    for role, amount in amounts:
+        if role == "init":
+            during_init = max(during_init, sidecars + amount)
+        elif role == "sidecar":
+            sidecars += amount
+        else:
+            apps += amount
+    return max(during_init, sidecars + apps)
