@@ -1,6 +1,7 @@
 """Sizes, times and outside text, as people read them."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 
@@ -29,6 +30,11 @@ def timestamp(epoch_seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def printable(text: str) -> str:

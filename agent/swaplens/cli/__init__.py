@@ -16,7 +16,7 @@ COMMANDS = ("serve", "metrics", "demo", "top", "oom", "doctor", "capture", "advi
 _OUTPUT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE, errno.EIO, errno.EBADF)
 
 
-class _Commands(click.Group):
+class Commands(click.Group):
     """Imports only the command that runs, so that the agent never loads the terminal views."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -27,7 +27,7 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         if not any(parameter.name == "version" for parameter in command.params):
-            _version_option(command)
+            version_option(command)
         return command
 
     def main(self, *args: Any, **settings: Any) -> Any:
@@ -59,11 +59,11 @@ class _Commands(click.Group):
             raise click.UsageError(printable(error.format_message())) from error
 
 
-_version_option = click.version_option(__version__, message="swaplens %(version)s")
+version_option = click.version_option(__version__, message="swaplens %(version)s")
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@_version_option
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@version_option
 def main() -> None:
     """Who swaps, who was OOM-killed and why, who holds the VRAM, and what to request.
 

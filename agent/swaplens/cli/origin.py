@@ -3,18 +3,25 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 from click.core import ParameterSource
 
 from swaplens import DEFAULT_ADDRESS
+from swaplens.cli.cluster import CLUSTER_FLAGS, ClusterFlags, is_plugin
 from swaplens.cli.node import node_options, recording_option
 from swaplens.cli.options import option
 from swaplens.cli.values import PATH
 from swaplens.client.origins import AgentOrigin, CaptureOrigin, NodeOrigin, Origin
-from swaplens.errors import SwaplensError
+from swaplens.errors import SwaplensError, UsageError
 from swaplens.sampling.live import NodeSettings
+
+if TYPE_CHECKING:
+    from swaplens.client.cluster.fleet import Fleet
+
+_CHOOSE_CLUSTER = ("cluster", "context", "nodes", "all_namespaces", "agent_namespace")
+_OTHER_SOURCES = ("url", "recording", "log_file", "host_root")
 
 _url = option("--url", metavar="URL", help="Ask the agent at this address.")
 _ca_file = option("--ca-file", type=PATH, metavar="FILE", help="Trust this authority for it.")
@@ -30,6 +37,22 @@ class OriginFlags(NamedTuple):
     ca_file: Path | None
     insecure: bool
     recording: Path | None
+    cluster: ClusterFlags
+
+    def fleet(self) -> "Fleet | None":
+        """The cluster, where that is the source. Ask this before `choose`."""
+        asked = _given(ParameterSource.COMMANDLINE, _CHOOSE_CLUSTER)
+        others = _given(ParameterSource.COMMANDLINE, _OTHER_SOURCES)
+        if asked and others:
+            raise SwaplensError(f"give one source: {asked[0]} or {others[0]}")
+        others += _given(ParameterSource.ENVIRONMENT, _OTHER_SOURCES)
+        if not asked and (others or not is_plugin()):
+            return None
+        if misplaced := _given(ParameterSource.COMMANDLINE, ("node_name", "pods_file")):
+            raise UsageError(
+                f"{misplaced[0]} is for reading this machine; in a cluster, use --node"
+            )
+        return self.cluster.connect(self.node.kubeconfig)
 
     def choose(self, announce: bool = False) -> Origin:
         """With `announce`, say on standard error what a search for the default found."""
@@ -59,9 +82,23 @@ def origin_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_flags(**values: Any) -> None:
+        values["cluster"] = ClusterFlags(*map(values.pop, ClusterFlags._fields))
+        if values["cluster"].all_namespaces and "namespace" in values:
+            values["namespace"] = None
         command(origin=OriginFlags(*map(values.pop, OriginFlags._fields)), **values)
 
-    return _url(_ca_file(_insecure(recording_option(node_options(with_flags)))))
+    flagged = _url(_ca_file(_insecure(recording_option(node_options(with_flags)))))
+    return functools.reduce(lambda wrapped, flag: flag(wrapped), reversed(CLUSTER_FLAGS), flagged)
+
+
+def _given(source: ParameterSource, names: Sequence[str]) -> list[str]:
+    """The flags among these that were set in that way, as they are typed."""
+    context = click.get_current_context()
+    return [
+        parameter.opts[-1]
+        for parameter in context.command.params
+        if parameter.name in names and context.get_parameter_source(parameter.name) is source
+    ]
 
 
 def chosen_flag(*names: str) -> str | None:

@@ -1,5 +1,6 @@
 """A client for the JSON pages of a running agent."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,47 +26,69 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-class AgentApi:
-    def __init__(self, address: str, ca_file: Path | None = None, insecure: bool = False) -> None:
-        given = parse_address(address if "://" in address else f"http://{address}")
-        if not given or given.login or "?" in address:
-            raise SwaplensError("--url takes an agent's URL, such as http://127.0.0.1:10410")
-        self.url = given.url.removesuffix("/metrics")
-        tls = ClientTls(ca_file, insecure=insecure and not ca_file)
-        self._http = HttpClient(given._replace(url=self.url), tls=tls)
+class OlderAgentError(SwaplensError):
+    """The agent lacks a page that a later release serves."""
+
+
+class AgentPages(ABC):
+    """An agent's pages, however it is reached. Raises SwaplensError."""
+
+    name: str
+
+    @abstractmethod
+    def fetch(self, path: str) -> tuple[int, bytes]:
+        """The status and the body."""
+
+    def page(self, page: str, kind: type[Page], *, version: int | None = None) -> Page:
+        """/api/v1/PAGE. With `version`, it is an object whose `format` must be that."""
+        body = self._get(f"/api/v1/{page}")
+        if version and (found := self._decode(body, _Versioned).format) != version:
+            raise SwaplensError(
+                f"{self.name} answers in format {found}, and this swaplens reads {version}"
+            )
+        return self._decode(body, kind)
 
     def top(self) -> top.Top:
-        body = self._get("top")
-        if (version := self._decode(body, _Versioned).format) != top.FORMAT:
-            raise SwaplensError(
-                f"{self.url} answers in format {version}, and this swaplens reads {top.FORMAT}"
-            )
-        return self._decode(body, top.Top)
+        return self.page("top", top.Top, version=top.FORMAT)
 
     def incidents(self) -> list[Incident]:
-        items = self._decode(self._get("oom"), list[msgspec.Raw])
-        return [to_incident(bytes(item), self.url) for item in items]
+        return [to_incident(bytes(item), self.name) for item in self.page("oom", list[msgspec.Raw])]
 
     def pods(self) -> tuple[Pod, ...]:
-        return tuple(pod.to_pod() for pod in self._decode(self._get("pods"), list[ServedPod]))
+        return tuple(pod.to_pod() for pod in self.page("pods", list[ServedPod]))
 
-    def _get(self, page: str) -> bytes:
-        path = f"/api/v1/{page}"
-        try:
-            with self._http.send(Request(path, timeout=_TIMEOUT_SECONDS)) as response:
-                body = response.read(MAX_SIZE)
-        except UntrustedError as error:
-            raise SwaplensError(f"{error}; give --ca-file, or --insecure") from error
-        if state := {403: "refuses", 503: "is not ready"}.get(response.status):
+    def _get(self, path: str) -> bytes:
+        status, body = self.fetch(path)
+        if state := {403: "refuses", 503: "is not ready"}.get(status):
             said = body[:400].decode(errors="replace").strip()
-            raise SwaplensError(f"the agent at {self.url} {state}: {said}")
-        if response.status != 200:
-            said = f"{self.url}{path} answered {response.status}"
-            raise SwaplensError(f"{said}: is that a swaplens agent?")
+            raise SwaplensError(f"the agent at {self.name} {state}: {said}")
+        if status == 404 and self.fetch("/")[1].startswith(b"swaplens\n"):
+            raise OlderAgentError(f"the agent is of an older release, without {path}: upgrade it")
+        if status != 200:
+            raise SwaplensError(f"{self.name}{path} answered {status}: is that a swaplens agent?")
         return body
 
     def _decode(self, body: bytes, kind: type[Page]) -> Page:
         try:
             return msgspec.json.decode(body, type=kind)
         except (ValueError, RecursionError) as error:
-            raise SwaplensError(f"{self.url} is not a swaplens agent: {error}") from error
+            raise SwaplensError(f"{self.name} is not a swaplens agent: {error}") from error
+
+
+class AgentApi(AgentPages):
+    """The agent at a URL."""
+
+    def __init__(self, address: str, ca_file: Path | None = None, insecure: bool = False) -> None:
+        given = parse_address(address if "://" in address else f"http://{address}")
+        if not given or given.login or "?" in address:
+            raise SwaplensError("--url takes an agent's URL, such as http://127.0.0.1:10410")
+        self.name = self.url = given.url.removesuffix("/metrics")
+        tls = ClientTls(ca_file, insecure=insecure and not ca_file)
+        self._http = HttpClient(given._replace(url=self.url), tls=tls)
+
+    def fetch(self, path: str) -> tuple[int, bytes]:
+        try:
+            with self._http.send(Request(path, timeout=_TIMEOUT_SECONDS)) as response:
+                return response.status, response.read(MAX_SIZE)
+        except UntrustedError as error:
+            raise SwaplensError(f"{error}; give --ca-file, or --insecure") from error

@@ -19,6 +19,7 @@ class ClusterLogin(NamedTuple):
     tls: ClientTls
     headers: Callable[[], dict[str, str]]  # Asked before each request, since tokens expire.
     proxy: str | None = None
+    namespace: Callable[[], str] = lambda: "default"
 
 
 def in_cluster() -> bool:
@@ -78,6 +79,12 @@ def _from_kubeconfig(paths: str, context: str | None) -> ClusterLogin:
         with loading():  # This runs the plugin again once its token has expired.
             return {each["key"]: each["value"] for each in settings.auth_settings().values()}
 
+    def namespace() -> str:
+        with loading():
+            contexts, current = config.list_kube_config_contexts(paths)
+            chosen = next((each for each in contexts if each["name"] == context), current)
+            return str(chosen["context"].get("namespace") or "default")
+
     settings = client.Configuration(proxy="")  # Leaves the environment's proxies to `net`.
     with loading():
         config.load_kube_config(paths, context, settings, persist_config=False)
@@ -88,4 +95,4 @@ def _from_kubeconfig(paths: str, context: str | None) -> ClusterLogin:
         server_name=settings.tls_server_name,
         insecure=not settings.verify_ssl,
     )
-    return ClusterLogin(settings.host, tls, headers, settings.proxy)
+    return ClusterLogin(settings.host, tls, headers, settings.proxy, namespace)

@@ -1,6 +1,7 @@
 """Requests to one server. No error shows a URL's login or query, or the value of a header."""
 
 import io
+import socket
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -122,6 +123,22 @@ class HttpClient:
         self._route = f"{self.url} through the proxy {via.url}" if via else self.url
         self._pool = _proxied(via, options) if via else urllib3.PoolManager(**options)
 
+    def connect(self, timeout: float) -> socket.socket:
+        """A connection of the caller's own, by the same route and with the same trust."""
+        pool = self._pool.connection_from_url(self.url)
+        via = pool.proxy if self.url.startswith("https:") else None
+        first_hop = via or pool
+        connection: Any = pool.ConnectionCls(
+            first_hop.host or "", first_hop.port, timeout=timeout, **pool.conn_kw
+        )
+        with _as_http_error(f"cannot reach {self._route}"):
+            if via:
+                host = f"[{pool.host}]" if ":" in pool.host else pool.host
+                connection.set_tunnel(host, pool.port, pool.proxy_headers, via.scheme)
+            connection.connect()
+        opened: socket.socket = connection.sock
+        return opened
+
     def send(self, request: Request) -> Reply:
         """Use the answer in a `with`. It is a 429 only once patience has run out."""
         left = self._patience
@@ -137,18 +154,23 @@ class HttpClient:
             time.sleep(wait)
         return self._send_once(request)
 
-    def _send_once(self, request: Request) -> Reply:
-        given = {name.lower(): value for name, value in (request.headers or {}).items()}
+    def headers(self, more: Mapping[str, str]) -> dict[str, str]:
+        """Those of the URL's login, and `more`."""
+        given = {name.lower(): value for name, value in more.items()}
         # Checked here, as the library's own error would quote the value.
         if not all(text.isascii() and text.isprintable() for h in given.items() for text in h):
             raise HttpError(f"a token or header for {self.url} is not one line of ASCII")
+        return self._login | given
+
+    def _send_once(self, request: Request) -> Reply:
+        headers = self.headers(request.headers or {})
         query = f"?{urlencode(request.query)}" if request.query else ""
         with _as_http_error(f"cannot reach {self._route}"):
             raw = self._pool.urlopen(
                 "GET" if request.body is None else "POST",
                 f"{self.url}{request.path}{query}",
                 body=request.body,
-                headers=self._login | given,
+                headers=headers,
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=request.timeout),
                 redirect=False,
                 preload_content=False,

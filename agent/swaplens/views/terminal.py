@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -65,22 +66,35 @@ def show_json(value: object) -> None:
         click.echo(json.dumps(plain, indent=2))
 
 
-def with_progress(items: Iterable[Item], label: str, unit: str) -> Iterator[Item]:
+def with_progress(
+    items: Iterable[Item], label: str, unit: str, total: int | None = None
+) -> Iterator[Item]:
     """Show a bar on standard error once the work turns out to be long."""
-    rest, deadline = iter(items), time.monotonic() + _PATIENCE_SECONDS
-    done = 0
-    for done, item in enumerate(rest, 1):  # noqa: B007 - the bar starts from it.
-        yield item
-        if time.monotonic() > deadline:
-            break
-    else:
+    if not sys.stderr.isatty():
+        yield from items
         return
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    columns = (label, BarColumn(), f"{{task.completed:,.0f}} {unit}", TimeElapsedColumn())
-    console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
-    with Progress(*columns, console=console, transient=True, disable=is_hidden) as progress:
-        yield from progress.track(rest, completed=done)
+    count = "{task.completed:,.0f}" + (f" of {total:,}" if total else "")
+    columns = (label, BarColumn(), f"{count} {unit}", TimeElapsedColumn())
+    progress = Progress(*columns, console=Console(stderr=True), transient=True)
+    task = progress.add_task(label, total=total)
+    # On a timer, so that it also appears while nothing arrives.
+    timer = threading.Timer(_PATIENCE_SECONDS, progress.start)
+    timer.daemon = True
+    timer.start()
+    next_update = 0.0
+    try:
+        for done, item in enumerate(items, 1):
+            if total or time.monotonic() > next_update:
+                progress.update(task, completed=done)
+                next_update = time.monotonic() + 0.1
+            yield item
+    finally:
+        timer.cancel()
+        timer.join()
+        if progress.live.is_started:
+            progress.stop()
 
 
 def outside(text: str, style: str = "") -> Text:

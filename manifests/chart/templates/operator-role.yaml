@@ -1,22 +1,36 @@
-# What a person needs to reach the agents by port-forward. Exec would be root on the nodes.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: swaplens-operator
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "swaplens.labels" . | nindent 4 }}
-rules:
-  - { apiGroups: [""], resources: [pods], verbs: [list] }
-  # A WebSocket upgrade needs `get`, and SPDY `create`.
-  - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
-{{- with .Values.operators }}
+{{- /* What a person needs for `kubectl swaplens`. Exec would be root on the nodes. */}}
+{{- /* A WebSocket upgrade needs `get`, and from Kubernetes 1.35 `create` too. */}}
+{{- $forward := dict "apiGroups" (list "") "resources" (list "pods/portforward") "verbs" (list "get" "create") }}
+{{- $list := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list") }}
+{{- /* To find the agents, a pod's node, nodes with no agent, and Prometheus. */}}
+{{- $find := dict "apiGroups" (list "") "resources" (list "pods" "nodes" "services") "verbs" (list "list") }}
+{{- $roles := list (dict "kind" "ClusterRole" "rules" (list $find)) }}
+{{- range list .Release.Namespace .Values.operatorsPrometheusNamespace | compact | uniq }}
+  {{- $roles = append $roles (dict "kind" "Role" "namespace" . "rules" (list $list $forward)) }}
+{{- end }}
+
+{{- range $role := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
+kind: {{ $role.kind }}
 metadata:
   name: swaplens-operator
-  namespace: {{ $.Release.Namespace }}
+  {{- with $role.namespace }}
+  namespace: {{ . }}
+  {{- end }}
   labels: {{- include "swaplens.labels" $ | nindent 4 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: swaplens-operator }
+rules: {{- toYaml $role.rules | nindent 2 }}
+{{- with $.Values.operators }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role.kind }}Binding
+metadata:
+  name: swaplens-operator
+  {{- with $role.namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels: {{- include "swaplens.labels" $ | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $role.kind }}, name: swaplens-operator }
 subjects: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -1,0 +1,69 @@
+"""The flags of a command that asks the agents of a cluster."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from swaplens.cli.options import option
+from swaplens.cli.values import span
+from swaplens.text import printable
+
+if TYPE_CHECKING:
+    from swaplens.client.cluster.answers import Answers
+    from swaplens.client.cluster.fleet import Fleet
+
+PLUGIN = "kubectl swaplens"
+EXIT_PARTIAL = 4
+
+# The first has no variable: SWAPLENS_CLUSTER belongs to `advise`, and must not redirect `top`.
+CLUSTER_FLAGS = [
+    click.option("--cluster", is_flag=True, help="Ask the agents of the whole cluster."),
+    option("--context", metavar="NAME", help="A kubeconfig context. Implies --cluster."),
+    option("--node", "nodes", multiple=True, metavar="NAME",
+           help="Only this node. May be repeated. Implies --cluster."),
+    option("-A", "--all-namespaces", is_flag=True, help="Overrides -n. Implies --cluster."),
+    option("--agent-namespace", metavar="NAME", help="Where the agents run.  [default: any]"),
+    option("--request-timeout", type=span(0.1, 600), default="10s",
+           help="How long to wait for a node of the cluster."),
+]  # fmt: skip
+
+
+class ClusterFlags(NamedTuple):
+    cluster: bool
+    context: str | None
+    nodes: Sequence[str]
+    all_namespaces: bool
+    agent_namespace: str | None
+    request_timeout: float
+
+    def connect(self, kubeconfig: Path | None) -> "Fleet":
+        from swaplens.client.cluster.fleet import Fleet, FleetSettings
+        from swaplens.kube.client import KubeClient
+        from swaplens.views.terminal import with_progress
+
+        settings = FleetSettings(
+            self.nodes, self.agent_namespace, self.all_namespaces, self.request_timeout
+        )
+        return Fleet(
+            KubeClient(kubeconfig, self.context),
+            settings,
+            lambda answers, count: with_progress(answers, "Asking", "nodes", total=count),
+        )
+
+
+def is_plugin() -> bool:
+    """Whether this runs as `kubectl swaplens`."""
+    return click.get_current_context().find_root().command.name == PLUGIN
+
+
+def exit_if_partial(answers: "Answers[Any]") -> None:
+    """Call it last: it names what is missing on standard error, and exits."""
+    from swaplens.client.cluster.answers import described
+
+    if not answers.is_complete:
+        lines = [f"swaplens: this answer is partial, from {answers.coverage}:"]
+        lines += (f"  {printable(line)}" for line in described(answers.gaps))
+        click.echo("\n".join(lines), err=True)
+        raise SystemExit(EXIT_PARTIAL)

@@ -1,0 +1,1 @@
+"""Reaches the agents of a whole cluster, and its Prometheus, with only a kubeconfig."""

@@ -1,0 +1,49 @@
+"""What the agents of a cluster said, together with what is missing from it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from swaplens.text import some_of
+
+Answer = TypeVar("Answer")
+
+GapCause = Literal["forbidden", "no_agent", "agent_down", "timeout", "older_agent", "error"]
+
+
+class Gap(Struct, frozen=True):
+    """Why an answer is partial. It is part of the JSON output, so its names are promises."""
+
+    node: str | None  # None where it is unknown which nodes are missing.
+    cause: GapCause
+    message: str
+
+
+@dataclass(frozen=True)
+class Answers(Generic[Answer]):
+    by_node: Mapping[str, Answer]
+    gaps: Sequence[Gap] = ()
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.gaps
+
+    @property
+    def coverage(self) -> str:
+        """Such as "498 of 500 nodes"."""
+        count = len(self.by_node)
+        asked = count + sum(gap.node is not None for gap in self.gaps)
+        if asked == count == 1:
+            return f"the node {next(iter(self.by_node))}"
+        return f"{count:,} of {asked:,} nodes" if asked > count else f"{count:,} nodes"
+
+
+def described(gaps: Iterable[Gap]) -> list[str]:
+    """One line for all the nodes that are missing for the same reason."""
+    nodes: defaultdict[str, list[str]] = defaultdict(list)
+    for gap in gaps:
+        nodes[gap.message] += [gap.node] if gap.node else []
+    return [f"{some_of(names)}: {said}" if names else said for said, names in nodes.items()]
