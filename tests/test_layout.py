@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "doctor": "model collector host kernel kube gpu sampling api client",
     "advise": "model kube net",
     "views": "model collector api client doctor advise",
-    "cli": "model logs sampling api agent client doctor advise views",
+    "cli": "model logs kube sampling api agent client doctor advise views",
     "__main__": "cli",
 }
 IMPURE = {"os", "sys", "time", "io", "pathlib", "socket", "subprocess", "threading", "logging"}

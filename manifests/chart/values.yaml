@@ -18,8 +18,10 @@ api:
   # Who may read incidents and process names under /api/. loopback admits `kubectl exec` and
   # port-forward; any admits whoever reaches the port. /metrics and the probes are always open.
   access: loopback
-# RBAC subjects that get the Role swaplens-operator, such as { kind: Group, name: sre }.
+# Who may use `kubectl swaplens`: RBAC subjects such as { kind: Group, name: sre }.
 operators: []
+# Lets them forward a port to any pod of this namespace too, for `--prometheus auto`.
+operatorsPrometheusNamespace: ""
 # A Warning Event on each OOM-killed pod.
 events: true
 # Where the privileged profile keeps OOM incidents on the node.

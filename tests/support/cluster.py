@@ -3,6 +3,8 @@
 import asyncio
 import ssl
 import struct
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 
@@ -12,6 +14,12 @@ from tests.support.programs import eventually, free_port
 
 AGENT_LABELS = {"app.kubernetes.io/name": "swaplens"}
 HUNG = "hung"
+PLUGIN = [sys.executable, "-c", "from swaplens.cli.plugin import main; main()"]
+
+
+def kubectl_swaplens(*arguments, **options):
+    command = [*PLUGIN, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
 class Kubelet:
@@ -141,6 +149,15 @@ class Cluster:
         spec = {"selector": labels, "ports": [{"port": 9090, "targetPort": "web"}]}
         service = {"metadata": {"name": name}, "spec": spec}
         self.api.call("POST", f"/api/v1/namespaces/{namespace}/services", service)
+
+    def clear(self):
+        for namespace in self._namespaces - {"default"}:
+            for resource in ("pods", "services"):
+                path = f"/api/v1/namespaces/{namespace}/{resource}"
+                self.api.call("DELETE", path, {"gracePeriodSeconds": 0})
+        self.api.call("DELETE", "/api/v1/nodes")
+        self.kubelet.ports.clear()
+        self.kubelet.forwards.clear()
 
     def settle(self):
         """Wait until the server's cache has all that was written."""

@@ -1,6 +1,7 @@
 """The flags of a command that asks the agents of a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from swaplens.text import printable
 if TYPE_CHECKING:
     from swaplens.client.cluster.answers import Answers
     from swaplens.client.cluster.fleet import Fleet
+    from swaplens.kube.client import KubeClient
 
 PLUGIN = "kubectl swaplens"
 EXIT_PARTIAL = 4
@@ -56,6 +58,22 @@ class ClusterFlags(NamedTuple):
 def is_plugin() -> bool:
     """Whether this runs as `kubectl swaplens`."""
     return click.get_current_context().find_root().command.name == PLUGIN
+
+
+@contextmanager
+def prometheus_url(flag: str | None, connect: Callable[[], "KubeClient"]) -> Iterator[str | None]:
+    """The URL that --prometheus stands for, if any. It works until the block ends.
+
+    `auto`, the plugin's default, says on standard error what it found. `none` turns that off.
+    """
+    if (flag := flag or ("auto" if is_plugin() else "none")) != "auto":
+        yield None if flag == "none" else flag
+        return
+    from swaplens.client.cluster.prometheus import find_prometheus
+
+    with find_prometheus(connect()) as found:
+        click.echo(printable(f"swaplens: {found.remark}"), err=True)
+        yield found.url
 
 
 def exit_if_partial(answers: "Answers[Any]") -> None:

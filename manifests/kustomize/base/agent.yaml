@@ -29,6 +29,23 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: swaplens-operator
+  labels:
+    app.kubernetes.io/name: swaplens
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  - nodes
+  - services
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: swaplens
   labels:
     app.kubernetes.io/name: swaplens
