@@ -166,6 +166,14 @@ def test_claims_and_autoscalers_are_listed(server, create, flags, namespace):
     assert codes(advised(*flags)[0]) == ["gpu_no_shm", "autoscaler_recreates_pod"]
 
 
+def test_a_limit_range_that_would_refuse_the_next_pod(create, flags):
+    create(pod(container("100Mi", "200Mi"), nodeName="gpu"))
+    limits = [{"type": "Container", "min": {"memory": "128Mi"}}]
+    named = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "x"}}
+    create(named | {"spec": {"limits": limits}})
+    assert codes(advised(*flags)[0]) == ["limit_range_refuses"]
+
+
 def test_the_ledger_reads_the_strategy(create, flags, namespace):
     template = pod(container("30Gi", "60Gi"), nodeName="gpu")
     create(owned(template, "ReplicaSet", "web-1", pod_template_hash="1"))

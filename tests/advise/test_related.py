@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.history import MIB
-from tests.support.specs import NODE, advised, container, controller, found, pod
+from tests.support.specs import NODE, advised, container, controller, found, pod, read
 
 
 def related(kind, namespace="default", **spec):
@@ -27,9 +27,24 @@ def test_a_limit_range_applies_in_its_namespace_wherever_it_lies():
     assert found(web, limit_range("other", default="1Gi")) == [("no_memory_limit", "warning")]
 
 
-@pytest.mark.parametrize("bounds", [{"default": "512Mi"}, {"min": "2Gi", "max": "4Gi"}])
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        {"default": "512Mi"},
+        {"min": "2Gi", "max": "4Gi"},
+        {"default": "2Gi", "maxLimitRequestRatio": "1.5"},
+    ],
+)
 def test_a_limit_range_that_refuses_the_pod(bounds):
     assert found(limit_range(**bounds), pod(container("1Gi"))) == [("limit_range_refuses", "error")]
+
+
+def test_a_container_must_be_within_every_limit_range():
+    ranges = limit_range(min="64Mi", max="8Gi"), limit_range(min="128Mi", maxLimitRequestRatio=4)
+    (app,) = read(*ranges, pod(container("100Mi", "200Mi"))).workloads[0].containers
+    assert [app.allowed.least_request(n * MIB) / MIB for n in (200, 1001)] == [128, 251]
+    assert found(*ranges, pod(container("100Mi", "200Mi"))) == [("limit_range_refuses", "error")]
+    assert found(*ranges, pod(container("128Mi", "512Mi"))) == []
 
 
 GPUS = {"deviceClassName": "gpu.nvidia.com", "count": 2}

@@ -10,7 +10,9 @@ from swaplens.advise.spec import (
     MIB,
     PAGE,
     Container,
+    MemoryRange,
     Node,
+    Resource,
     Workload,
     gpu_count,
     quantity,
@@ -26,6 +28,7 @@ def check_spec(workload: Workload, container: Container, node: Node) -> list[Fin
     limit = workload.limit_of(container)
     return [
         *_memory(container.memory.request or 0, limit, node),
+        *check_range(container.name, container.memory, container.allowed),
         *_gpus(container),
         *check_server(container.server, limit),
     ]
@@ -34,6 +37,29 @@ def check_spec(workload: Workload, container: Container, node: Node) -> list[Fin
 def check_workload(workload: Workload, node: Node) -> list[Finding]:
     """The findings about the pod as a whole."""
     return [*workload.findings, *_sum(workload, node), *_swap(workload, node)]
+
+
+def check_range(
+    name: str, memory: Resource, allowed: MemoryRange, *, advised: bool = False
+) -> Iterator[Finding]:
+    """A running pod may lack a size because it is older than the range, which would fill it in."""
+    request, limit = memory.request or 0, memory.limit or 0
+    if allowed.least and 0 < request < allowed.least:
+        cause = f"request of {size(request)} is under its minimum of {size(allowed.least)}"
+    elif allowed.most and limit > allowed.most:
+        cause = f"limit of {size(limit)} is over its maximum of {size(allowed.most)}"
+    elif limit and request > limit:  # Only a default can be: a stated limit is bad input.
+        cause = f"request of {size(request)} is over its default limit of {size(limit)}"
+    elif allowed.ratio and 0 < request * allowed.ratio < limit:
+        cause = f"limit of {size(limit)} is over {allowed.ratio:g} times its request"
+    else:
+        return
+    whose = f"{name}'s advised" if advised else f"{name}'s"
+    reason = f"The namespace's LimitRange refuses the pod: {whose} {cause}."
+    fix = "State a request and a limit within the range, or widen the range."
+    yield Finding(
+        "limit_range_refuses", "error", reason, "Widen the range first." if advised else fix
+    )
 
 
 def roomier_limit(request: int, limit: int) -> int | None:

@@ -1,5 +1,6 @@
 """Workloads and nodes, reduced to what sizing needs."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -40,6 +41,19 @@ class Resource(Struct, frozen=True):
     limit: int | None = None
 
 
+class MemoryRange(Struct, frozen=True):
+    """What the namespace's LimitRanges admit for one container."""
+
+    least: int | None = None  # Request.
+    most: int | None = None  # Limit.
+    ratio: float | None = None  # The highest of limit to request.
+
+    def least_request(self, limit: int | None) -> int:
+        """The lowest request, in whole MiB, that is admitted with this limit."""
+        by_ratio = math.ceil(limit / self.ratio) if limit and self.ratio else 0
+        return whole_mebibytes(max(self.least or 0, by_ratio))
+
+
 class HostBuffer(Struct, frozen=True):
     """Host memory that a server takes because of one setting. Sizes are for all its workers."""
 
@@ -75,6 +89,7 @@ class Container(Struct, frozen=True):
     role: Role | None = "app"  # None where only metrics tell of it.
     memory: Resource = Resource()
     cpu: Resource = Resource()  # In thousandths of a core.
+    allowed: MemoryRange = MemoryRange()
     gpus: dict[str, Resource] = {}  # By resource name.
     memory_backed_shm: bool = False
     server: ServerMemory = ServerMemory()
@@ -112,7 +127,7 @@ class Workload(Struct, frozen=True):
     part: str = ""  # The role or worker group, where the object has several.
     replicas: int | None = None  # Pods of this part; None where the input does not say.
     pod_names: PodNames | None = None  # None where the agent labels its pods with `key`.
-    patchable: bool = True  # Its pod spec lies at `pod_spec_path`, and it has no other.
+    patchable: bool = True  # False for a custom kind, even one with a built-in kind's name.
     findings: tuple[Finding, ...] = ()  # About the whole pod. `check_workload` gives them too.
 
     def has_pod(self, owner: WorkloadKey, pod: str) -> bool:

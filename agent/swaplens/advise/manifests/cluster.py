@@ -57,19 +57,23 @@ class Cluster:
         for pod in progress(pods, "Listing the cluster", "pods"):
             has_claims = has_claims or bool(dig(pod.body, "spec", "resourceClaims"))
             yield pod
+        yield from self._if_allowed("LimitRange", "/api/v1")
         yield from self._if_served(AUTOSCALER, "autoscaling.k8s.io")
         for kind in CLAIMS if has_claims else ():
             yield from self._if_served(kind, "resource.k8s.io")
 
     def _if_served(self, kind: str, group: str) -> Iterator[Manifest | Problem]:
-        """The report does without these, where they are not installed or may not be listed."""
+        """The report does without a kind that is not installed."""
         try:
             served = msgspec.json.decode(self._client.get(f"/apis/{group}", {}))
         except (SwaplensError, msgspec.DecodeError):
             return
+        if version := dig(served, "preferredVersion", "groupVersion"):
+            yield from self._if_allowed(kind, f"/apis/{version}")
+
+    def _if_allowed(self, kind: str, root: str) -> Iterator[Manifest | Problem]:
         try:
-            if version := dig(served, "preferredVersion", "groupVersion"):
-                yield from self._list(kind, f"/apis/{version}{self._scope}")
+            yield from self._list(kind, f"{root}{self._scope}")
         except SwaplensError as error:
             reason = f"{kind}s are not taken into account: {error}"
             finding = Finding("not_listed", "info", reason, f"Allow this user to list {kind}s.")

@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from swaplens.advise.finding import Finding
-from swaplens.advise.manifests.related import Bounds, RelatedObjects
+from swaplens.advise.manifests.related import RelatedObjects
 from swaplens.advise.manifests.schema import (
     Invalid,
     ManifestContainer,
@@ -32,7 +32,6 @@ from swaplens.advise.spec import (
 )
 from swaplens.kube.pod_schema import NVIDIA_GPU
 from swaplens.model.entitlement import CRITICAL_PRIORITY
-from swaplens.text import size
 
 DEFAULT_SHM = 64 * MIB
 
@@ -55,10 +54,8 @@ class PodReader:
         spec, template = self.spec, self._template
         containers, findings = [], list(template.findings)
         for container, role, at in self._containers():
-            read = self._container(container, role, at, related)
-            findings += _refusals(read, self._bounds(related, "memory"))
+            containers.append(self._container(container, role, at, related))
             findings += self._unknown_claims(container, related)
-            containers.append(read)
         if len({container.name for container in containers}) < len(containers):
             raise Invalid(f"{template.at}.containers", "two containers have the same name")
         pod = _pod_level(spec.resources, containers, f"{template.at}.resources")
@@ -86,8 +83,16 @@ class PodReader:
         for index, container in enumerate(self.spec.containers):
             yield container, "app", places.get(index, f"{at}.containers[{index}].resources")
 
-    def _bounds(self, related: RelatedObjects, name: str) -> Bounds:
-        return Bounds() if self._admitted else related.bounds(self.key.namespace, name)
+    def _defaulted(
+        self, resources: Resources, name: str, at: str, related: RelatedObjects
+    ) -> Resource:
+        """A LimitRange fills what is still missing after a request has defaulted to its limit."""
+        own = _resource(resources, name, at)
+        default = Resource() if self._admitted else related.defaults(self.key.namespace, name)
+        return Resource(
+            default.request if own.request is None else own.request,
+            default.limit if own.limit is None else own.limit,
+        )
 
     def _container(
         self, container: ManifestContainer, role: Role, at: str, related: RelatedObjects
@@ -115,8 +120,9 @@ class PodReader:
         return Container(
             name=container.name,
             role=role,
-            memory=_bounded(_resource(resources, "memory", at), self._bounds(related, "memory")),
-            cpu=_bounded(_resource(resources, "cpu", at), self._bounds(related, "cpu")),
+            memory=self._defaulted(resources, "memory", at, related),
+            cpu=self._defaulted(resources, "cpu", at, related),
+            allowed=related.memory_range(namespace),
             gpus=gpus,
             memory_backed_shm=in_memory,
             server=read_server(launch, shm),
@@ -152,32 +158,6 @@ class PodReader:
             for claim in (container.resources and container.resources.claims) or ()
             if related.claimed_gpus(self.key.namespace, self.spec, claim) is None
         ]
-
-
-def _bounded(own: Resource, bounds: Bounds) -> Resource:
-    """A LimitRange fills what is still missing after a request has defaulted to its limit."""
-    return Resource(
-        bounds.request if own.request is None else own.request,
-        bounds.limit if own.limit is None else own.limit,
-    )
-
-
-def _refusals(container: Container, bounds: Bounds) -> Iterator[Finding]:
-    request, limit = container.memory.request or 0, container.memory.limit or 0
-    if bounds.least and request < bounds.least:
-        cause = f"request of {size(request)} is under its minimum of {size(bounds.least)}"
-    elif bounds.most and limit > bounds.most:
-        cause = f"limit of {size(limit)} is over its maximum of {size(bounds.most)}"
-    elif bounds.limit and request > limit:
-        cause = f"request of {size(request)} is over its default limit of {size(limit)}"
-    else:
-        return
-    yield Finding(
-        "limit_range_refuses",
-        "error",
-        f"The namespace's LimitRange refuses the pod: {container.name}'s {cause}.",
-        "State a request and a limit within the range, or widen the range.",
-    )
 
 
 def _pod_level(

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from posixpath import join
-from typing import Any, NamedTuple
+from typing import Any
 
 from swaplens.advise.manifests.documents import read_mapping
 from swaplens.advise.manifests.schema import (
@@ -18,35 +18,28 @@ from swaplens.advise.manifests.schema import (
     mapping,
     whole,
 )
-from swaplens.advise.spec import WorkloadKey
+from swaplens.advise.spec import MemoryRange, Resource, WorkloadKey
 
 CLAIMS = ("ResourceClaim", "ResourceClaimTemplate")
 RUNTIMES = ("ServingRuntime", "ClusterServingRuntime")
 AUTOSCALER = "VerticalPodAutoscaler"
 KINDS = ("ConfigMap", "LimitRange", AUTOSCALER, *CLAIMS, *RUNTIMES)
 
+_ANY_MEMORY = MemoryRange()
 _GPU_CLASS = re.compile(r"gpu|^mig\.", re.IGNORECASE)
-
-
-class Bounds(NamedTuple):
-    """What a LimitRange says of one resource of each container."""
-
-    request: int | None = None
-    limit: int | None = None
-    least: int | None = None
-    most: int | None = None
 
 
 class RelatedObjects:
     def __init__(self) -> None:
         self._bodies: dict[WorkloadKey, dict[str, Any]] = {}
-        self._bounds: dict[tuple[str, str], Bounds] = {}
+        self._defaults: dict[tuple[str, str], Resource] = {}
+        self._ranges: dict[str, MemoryRange] = {}
         self._autoscalers: dict[WorkloadKey, list[Any]] = defaultdict(list)
         self.resource_profiles: dict[str, Any] = {}  # KubeAI's.
 
     def add(self, key: WorkloadKey, body: dict[str, Any]) -> None:
         if key.kind == "LimitRange":
-            self._add_bounds(key.namespace, body)
+            self._add_limit_range(key.namespace, body)
         elif key.kind == AUTOSCALER:
             kind, name = (str(dig(body, "spec", "targetRef", field)) for field in ("kind", "name"))
             self._autoscalers[WorkloadKey(key.namespace, kind, name)].append(body.get("spec"))
@@ -58,8 +51,11 @@ class RelatedObjects:
     def body(self, namespace: str, kind: str, name: Any) -> dict[str, Any] | None:
         return self._bodies.get(WorkloadKey(namespace, kind, str(name)))
 
-    def bounds(self, namespace: str, resource: str) -> Bounds:
-        return self._bounds.get((namespace, resource), Bounds())
+    def defaults(self, namespace: str, resource: str) -> Resource:
+        return self._defaults.get((namespace, resource), Resource())
+
+    def memory_range(self, namespace: str) -> MemoryRange:
+        return self._ranges.get(namespace, _ANY_MEMORY)
 
     def env(self, namespace: str, container: ManifestContainer) -> dict[str, str | None]:
         """None is a value from elsewhere, and the name `*` stands for any number of those."""
@@ -129,20 +125,32 @@ class RelatedObjects:
         body = self.body(namespace, "ConfigMap", ref.name) if ref else None
         return body and {str(key): str(text) for key, text in mapping(body, "data").items()}
 
-    def _add_bounds(self, namespace: str, body: dict[str, Any]) -> None:
+    def _add_limit_range(self, namespace: str, body: dict[str, Any]) -> None:
         for index, item in enumerate(listed(body, "spec", "limits")):
-            if dig(item, "type") != "Container":
-                continue
-            for name, scale in (("memory", 1), ("cpu", 1000)):
-                at = f"spec.limits[{index}]"
-                request, limit, least, most = (
-                    amount(dig(item, field, name), f"{at}.{field}.{name}", scale=scale)
-                    for field in ("defaultRequest", "default", "min", "max")
-                )
-                limit = limit or most  # The API server fills these in when it stores the range.
-                new = Bounds(request or limit or least, limit, least, most)
-                known = zip(self.bounds(namespace, name), new, strict=True)
-                self._bounds[namespace, name] = Bounds(*(first or then for first, then in known))
+            if dig(item, "type") == "Container":
+                self._add_limits(namespace, item, f"spec.limits[{index}]")
+
+    def _add_limits(self, namespace: str, item: dict[str, Any], at: str) -> None:
+        """Of several ranges, the first gives the defaults, and a pod must be within them all."""
+
+        def stated(field: str, name: str = "memory", scale: int = 1) -> int | None:
+            return amount(dig(item, field, name), f"{at}.{field}.{name}", scale=scale)
+
+        for name, scale in (("memory", 1), ("cpu", 1000)):
+            # The API server fills in a missing default so when it stores the range.
+            limit = stated("default", name, scale) or stated("max", name, scale)
+            request = stated("defaultRequest", name, scale) or limit or stated("min", name, scale)
+            first = self.defaults(namespace, name)
+            self._defaults[namespace, name] = Resource(
+                first.request or request, first.limit or limit
+            )
+        known = self.memory_range(namespace)
+        ratio = (stated("maxLimitRequestRatio", scale=1000) or 0) / 1000
+        self._ranges[namespace] = MemoryRange(
+            least=max(filter(None, (known.least, stated("min"))), default=None),
+            most=min(filter(None, (known.most, stated("max"))), default=None),
+            ratio=min(filter(None, (known.ratio, ratio)), default=None),
+        )
 
 
 def device_gpus(requests: list[Any]) -> int:
