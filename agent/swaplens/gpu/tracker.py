@@ -42,6 +42,11 @@ class GpuRecord(Struct, frozen=True):
     sees_host_pids: bool | None = None  # None with no GPU, or no cgroup.procs to tell by.
     samples: Sequence[_Sample] = ()
 
+    def sample_at(self, moment: float) -> _Sample | None:
+        """The last one up to `moment`, if that is recent enough to tell."""
+        near = (s for s in reversed(self.samples) if 0 <= moment - s.time <= _BEFORE_KILL_SECONDS)
+        return next(near, None)
+
     def before(self, path: str, moment: float) -> tuple[GpuUse, ...]:
         """What the container with this cgroup last held, up to `moment`."""
         for sample in reversed(self.samples):

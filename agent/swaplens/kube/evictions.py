@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
@@ -11,7 +11,14 @@ from swaplens.kube.pod_collector import ListedPods
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.pods import Pod
 from swaplens.model.identity.roster import MAX_GONE_PODS, RETENTION
-from swaplens.model.series import POD_LABELS, Metric, by_key
+from swaplens.model.incidents.desk import Desk
+from swaplens.model.incidents.eviction import eviction_id, eviction_incident
+from swaplens.model.incidents.pressure import Blame
+from swaplens.model.journal import Journal, Kept
+from swaplens.model.series import POD_LABELS, Metric, by_key, single
+
+_JOURNAL_NAME = "evictions"
+_FRESH_SECONDS = 120  # For an older eviction, those who grow now are no suspects.
 
 
 class EvictedPod(NamedTuple):
@@ -21,6 +28,14 @@ class EvictedPod(NamedTuple):
 
 class Evictions(Struct, frozen=True):
     pods: Sequence[EvictedPod] = ()  # Oldest first.
+    total: int | None = None  # None until a source has listed pods.
+
+
+class _Count(Struct):
+    """Stored, so a field is never renamed, and a new one has a default."""
+
+    total: int = 0
+    uids: list[str] = []  # Counted, oldest first. An evicted pod may stay listed for months.
 
 
 class EvictionCollector(Collector[Evictions]):
@@ -31,17 +46,29 @@ class EvictionCollector(Collector[Evictions]):
             "When the kubelet last evicted it for memory. Stays 15 min after the pod is deleted.",
             lambda record: by_key({(pod.namespace, pod.name): at for pod, at in record.pods}),
         ),
+        single(
+            "swaplens_node_evictions_total",
+            lambda record: record.total,
+            "Pods that the kubelet evicted for memory. Carried across restarts of the agent.",
+        ),
     )
 
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: Health, desk: Desk, journal: Journal | None) -> None:
         super().__init__(health)
+        self._desk = desk
+        self._journal = journal or Journal()
+        self._count = _Count()
+        self._started: float | None = None
         self._listed = ListedPods()
         self._known: dict[str, EvictedPod] = {}  # By UID.
         self._expiry: dict[str, float] = {}  # Of those that are no longer listed.
 
     def collect(self, step: Step, records: Records) -> Evictions:
         listed, now = records.of(ListedPods), step.now.steady
-        if listed is self._listed and not step.is_full:
+        self._started = self._started or step.now.wall
+        if kept := self._journal.recall(_JOURNAL_NAME):
+            self._resume(kept)
+        elif listed is self._listed and not step.is_full:
             return records.of(Evictions)
         seen = {pod.uid for pod in self._listed.pods}
         taken = {pod.uid for pod in self._listed.evicted_and_deleted}
@@ -52,10 +79,42 @@ class EvictionCollector(Collector[Evictions]):
                 earlier = self._known.get(pod.uid, EvictedPod(pod, noticed))
                 self._known[pod.uid] = EvictedPod(pod, pod.eviction.time or earlier.time)
         self._listed = listed
+        self._count_new(step, records.of(Blame))
 
         gone = self._known.keys() - {pod.uid for pod in listed.pods}
         self._expiry = {uid: self._expiry.get(uid, now + RETENTION) for uid in gone}
-        kept = (each for uid, each in self._known.items() if self._expiry.get(uid, now) >= now)
-        newest = sorted(kept, key=lambda each: each.time or 0)[-MAX_GONE_PODS:]
+        recent = (each for uid, each in self._known.items() if self._expiry.get(uid, now) >= now)
+        newest = sorted(recent, key=lambda each: each.time or 0)[-MAX_GONE_PODS:]
         self._known = {each.pod.uid: each for each in newest}
-        return Evictions(tuple(newest))
+        is_watching = self.health.status is not None and self.health.status.last_success is not None
+        return Evictions(tuple(newest), self._count.total if is_watching else None)
+
+    def _resume(self, kept: Kept) -> None:
+        """The store may open after this run has counted some of the same pods."""
+        try:
+            earlier = json.decode(kept.state or b"{}", type=_Count)
+        except ValueError:
+            self.health.say_once("the stored count of evictions is damaged, and starts anew")
+            return
+        known = set(earlier.uids)
+        added = [uid for uid in self._count.uids if uid not in known]
+        self._count = _Count(earlier.total + len(added), earlier.uids + added)
+        if added:
+            self._save()
+
+    def _count_new(self, step: Step, blame: Blame) -> None:
+        count = self._count
+        if not (new := self._known.keys() - count.uids):
+            return
+        for uid in sorted(new):
+            pod, time = self._known[uid]
+            is_fresh = (time or 0) >= max(step.now.wall - _FRESH_SECONDS, (self._started or 0) - 1)
+            if not self._desk.knows(eviction_id(pod)):
+                incident = eviction_incident(pod, time, blame.suspects if is_fresh else ())
+                self._desk.report(incident, with_culprits=is_fresh)
+        gone = [uid for uid in count.uids if uid not in self._known]
+        self._count = _Count(count.total + len(new), [*gone[-MAX_GONE_PODS:], *self._known])
+        self._save()
+
+    def _save(self) -> None:
+        self._journal.record(_JOURNAL_NAME, Kept((), json.encode(self._count)), ())

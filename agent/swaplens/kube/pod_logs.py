@@ -1,4 +1,4 @@
-"""Pod and container names from the kubelet's log folders. No log is opened."""
+"""Pod and container names from the kubelet's log folders."""
 
 import re
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from swaplens.collector import Collector
+from swaplens.gpu.cuda_oom import CudaOomCollector
 from swaplens.gpu.nvml import GpuSource
 from swaplens.gpu.tracker import GpuTracker
 from swaplens.health import Vitals
@@ -15,12 +16,14 @@ from swaplens.kernel.processes import Inspector
 from swaplens.kernel.swappiness import SwappinessCollector
 from swaplens.kube.evictions import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
+from swaplens.model.incidents.desk import Desk
 from swaplens.model.journal import Journal
 from swaplens.sampling.census import CensusCollector
 from swaplens.sampling.kill_scene import SceneFinder
 from swaplens.sampling.kill_tracker import KillTracker, is_counting, killed_pods
 from swaplens.sampling.kill_watch import KillWatch
 from swaplens.sampling.memory import MemoryCollector, NodeCollector
+from swaplens.sampling.outlook import OutlookCollector
 from swaplens.sampling.processes import ProcessesCollector
 
 
@@ -44,16 +47,19 @@ def collectors(
     cgroups, node = source("cgroups"), source("node")
     node_files, cgroup_files = NodeFiles(host, node), CgroupFiles(host, cgroups)
     scenes = SceneFinder(cgroup_files, node_files)
+    desk = Desk()
     return [
         *([KernelLog(source("kernel_log"), host, node_files.boot_time)] * inputs.kernel_log),
         PodCollector(source("pods"), host, inputs.pods),
         CensusCollector(cgroups, host, pod_logs=inputs.pod_logs, pods_to_keep=killed_pods),
-        EvictionCollector(source("pods")),
+        EvictionCollector(source("pods"), desk, journal),
         KillWatch(cgroups, CgroupEvents(host, cgroups), node_files, is_counting=is_counting),
         SwappinessCollector(node, node_files),
         NodeCollector(node, node_files),
         MemoryCollector(cgroups, cgroup_files, node_files),
+        OutlookCollector(cgroups, host, cgroup_files, inputs.pods),
         ProcessesCollector(source("processes"), host, inputs.inspector),
         GpuTracker(source("gpu"), host, inputs.gpu),
+        *([CudaOomCollector(source("pods"), host, desk)] * inputs.pod_logs),
         KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, journal=journal),
     ]
