@@ -30,17 +30,23 @@ class Endpoints:
             "/api/v1/pods": (_JSON, _pods),
             "/api/v1/top": (_JSON, self._top),
         }
+        self._offered: dict[str, tuple[threading.Lock, Callable[[Published], bytes]]] = {}
         # However many clients ask, a page is made once for each snapshot.
         self._rendering = threading.Lock()
         self._rendered_from: Published | None = None
         self._rendered: dict[tuple[str, bool], bytes] = {}
 
+    def offer(self, name: str, render: Callable[[Published], bytes]) -> None:
+        """Serve /api/v1/NAME. `render` runs for each request, one at a time, and may be slow."""
+        self._offered[f"/api/v1/{name}"] = (threading.Lock(), render)
+
     def __call__(self, path: str, takes_gzip: bool) -> Response:
         published = self.published
         age = time.monotonic() - (published.at if published else self._started)
+        paths = (*self._pages, *self._offered, "/healthz", "/readyz")
         if path == "/":
-            return Response("\n".join(["swaplens", *self._pages, "/healthz", "/readyz\n"]).encode())
-        if path not in (*self._pages, "/healthz", "/readyz"):
+            return Response("\n".join(["swaplens", *paths, ""]).encode())
+        if path not in paths:
             return Response(b"not found\n", status=HTTPStatus.NOT_FOUND)
         if published is None:
             if path == "/healthz" and age < 3 * STALE_SECONDS:
@@ -49,8 +55,15 @@ class Endpoints:
         if age > STALE_SECONDS and path != "/api/v1/oom":
             message = f"the sampler is stuck: its last snapshot is {age:.0f} s old\n"
             return Response(message.encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
+        if path in self._offered:
+            turn, render = self._offered[path]
+            with turn:
+                return Response(render(published), _JSON)
         if path not in self._pages:
             return Response(b"ok\n")
+        return self._shared(path, takes_gzip, published)
+
+    def _shared(self, path: str, takes_gzip: bool, published: Published) -> Response:
         content_type, render = self._pages[path]
         with self._rendering:
             published = self.published or published

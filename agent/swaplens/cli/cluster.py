@@ -71,12 +71,12 @@ def prometheus_url(flag: str | None, connect: Callable[[], "KubeClient"]) -> Ite
         return
     from swaplens.client.cluster.prometheus import find_prometheus
 
-    with find_prometheus(connect()) as found:
+    with find_prometheus(connect) as found:
         click.echo(printable(f"swaplens: {found.remark}"), err=True)
         yield found.url
 
 
-def exit_if_partial(answers: "Answers[Any]") -> None:
+def exit_if_partial(answers: "Answers[Any]", *, status: int = EXIT_PARTIAL) -> None:
     """Call it last: it names what is missing on standard error, and exits."""
     from swaplens.client.cluster.answers import described
 
@@ -84,4 +84,4 @@ def exit_if_partial(answers: "Answers[Any]") -> None:
         lines = [f"swaplens: this answer is partial, from {answers.coverage}:"]
         lines += (f"  {printable(line)}" for line in described(answers.gaps))
         click.echo("\n".join(lines), err=True)
-        raise SystemExit(EXIT_PARTIAL)
+        raise SystemExit(status)

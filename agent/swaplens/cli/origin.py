@@ -54,6 +54,13 @@ class OriginFlags(NamedTuple):
             )
         return self.cluster.connect(self.node.kubeconfig)
 
+    def names_other_node(self) -> bool:
+        """Whether --url stands alone. In its own pod, an agent's URL comes with its host root."""
+        if _given(ParameterSource.COMMANDLINE, ["url"]):
+            return not _given(ParameterSource.COMMANDLINE, ["host_root"])
+        ways = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
+        return bool(self.url) and not any(_given(way, NodeSettings._fields) for way in ways)
+
     def choose(self, announce: bool = False) -> Origin:
         """With `announce`, say on standard error what a search for the default found."""
         chosen = chosen_flag("recording", "url")

@@ -18,6 +18,10 @@ class _Review(msgspec.Struct):
     status: _Status
 
 
+def agent_rights(*, events: bool) -> list[str]:
+    return ["list pods", "watch pods", *(["create events"] if events else [])]
+
+
 def review_access(client: KubeClient, rights: Sequence[str]) -> Access:
     """Each right is a verb and a resource, in all namespaces."""
     try:

@@ -1,37 +1,76 @@
-"""Runs every check on a node or a capture."""
+"""Runs every check on a node or a capture, or has an agent run them."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from swaplens.client.agent_api import AgentApi
-from swaplens.doctor.access import review_access
+import msgspec
+
+from swaplens.api.schema.doctor import FORMAT, DoctorPage, ServedCheck
+from swaplens.collector import Published
+from swaplens.doctor.access import agent_rights, review_access
 from swaplens.doctor.examination import examine
 from swaplens.doctor.facts import Check, Facts, Outcome
 from swaplens.doctor.source_checks import SOURCE_CHECKS, running_agent
 from swaplens.doctor.swap_checks import SWAP_CHECKS
+from swaplens.doctor.swap_devices import DEVICE_CHECKS
 from swaplens.errors import SwaplensError
 from swaplens.sampling.live import NodeSettings, open_node
 from swaplens.sampling.replay import Replay
 
+if TYPE_CHECKING:
+    from swaplens.client.agent_api import AgentPages
+
+# What decides whether a node with no swap may get some.
+_BEFORE_SWAP = ("swap counters", "swap device", "swappiness", "services")
+
 
 def check_node(settings: NodeSettings, *, events: bool) -> list[Check]:
-    rights = ["list pods", "watch pods", *(["create events"] if events else [])]
     with open_node(settings, follow=False) as node:
-        access = review_access(node.client, rights) if node.client else None
-        return _checks(examine(node.inputs.host, next(node.run()), access))
+        access = review_access(node.client, agent_rights(events=events)) if node.client else None
+        return checks_of(examine(node.inputs.host, next(node.run()), access))
 
 
 def check_capture(path: Path) -> list[Check]:
     replay = Replay(path)
-    return _checks(examine(replay.host, replay.end()))
+    return checks_of(examine(replay.host, replay.end()))
 
 
-def check_agent(api: AgentApi) -> Check:
+def check_agent(agent: "AgentPages") -> Check:
+    """Only how the agent is, for beside the checks of a node that this process reads itself."""
     try:
-        outcome = running_agent(api.url, api.top().down)
+        outcome = running_agent(agent.top().down)
     except SwaplensError as error:
         outcome = Outcome("warn", str(error), "Check --url, and read the agent's log.")
     return Check("agent", *outcome)
 
 
-def _checks(facts: Facts) -> list[Check]:
-    return [Check(name, *check(facts)) for name, check in {**SOURCE_CHECKS, **SWAP_CHECKS}.items()]
+def ask_for_checks(agent: "AgentPages") -> list[Check]:
+    page = agent.page("doctor", DoctorPage, version=FORMAT)
+    return [Check(each.check, each.status, each.message, each.fix) for each in page.checks]
+
+
+def page_of(checks: Sequence[Check], published: Published) -> bytes:
+    statuses = (*published.snapshot.sources, *published.vitals.sink.statuses())
+    own = Check("agent", *running_agent([status for status in statuses if not status.up]))
+    served = (ServedCheck(c.check, c.status, c.message, c.fix) for c in (own, *checks))
+    return msgspec.json.encode(DoctorPage(FORMAT, published.snapshot.time, tuple(served)))
+
+
+def checks_of(facts: Facts) -> list[Check]:
+    table = {**SOURCE_CHECKS, **DEVICE_CHECKS, **SWAP_CHECKS}
+    checks = [Check(name, *check(facts)) for name, check in table.items()]
+    if facts.snapshot.memory.node.swap_total == 0:
+        checks.append(Check("safe to swap", *_is_safe(checks)))
+    return checks
+
+
+def _is_safe(checks: Sequence[Check]) -> Outcome:
+    deciding = [check for check in checks if check.check in _BEFORE_SWAP or check.status == "fail"]
+    if wrong := [check.check for check in deciding if check.status in ("warn", "fail")]:
+        return Outcome("warn", "not yet", f"Before you turn it on, see above: {', '.join(wrong)}.")
+    if unknown := [check.check for check in deciding if check.status == "skip"]:
+        return Outcome("skip", f"unknown, since these could not be checked: {', '.join(unknown)}")
+    return Outcome(
+        "ok", "yes, once the kubelet has failSwapOn: false, without which it won't start"
+    )

@@ -14,8 +14,6 @@ Verdict = Literal["ok", "skip", "warn", "fail"]
 
 UserSpaceKiller = Literal["systemd-oomd", "earlyoom", "Talos"]
 
-_MOST_NAMES = 3
-
 
 class Check(Struct, frozen=True):
     check: str
@@ -36,6 +34,12 @@ class SwapLimit(NamedTuple):
     container: str
     swap_limit: float
     expected: Entitlement | None  # By the kubelet's formula.
+
+
+class Disk(NamedTuple):
+    name: str
+    kind: Literal["nvme", "ssd", "rotating", "network"]
+    size: int | None
 
 
 class Service(NamedTuple):
@@ -68,6 +72,8 @@ class Facts(Struct, frozen=True):
     cgroup_options: Sequence[str] | None  # None where no mount table shows cgroup2.
     has_kubelet: bool
     swap_limits: Sequence[SwapLimit]
+    prospects: Mapping[str, Entitlement | None]  # By container, on a node with no swap yet.
+    disks: Sequence[Disk]  # Only on such a node.
     services: Sequence[Service]
     killers: Sequence[UserSpaceKiller]
     gpu: GpuFacts
@@ -75,8 +81,3 @@ class Facts(Struct, frozen=True):
 
     def source(self, name: str) -> Status | None:
         return next((status for status in self.snapshot.sources if status.name == name), None)
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

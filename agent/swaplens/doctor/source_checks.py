@@ -6,6 +6,7 @@ from swaplens.api.schema.top import TopProblem
 from swaplens.doctor.facts import Facts, Outcome, UserSpaceKiller
 from swaplens.kernel.cgroup_tree import TROUBLES
 from swaplens.model.identity.census import CgroupTrouble
+from swaplens.model.snapshot import Status
 
 _MOUNT_FIX = "Mount the node's /{0} at {0} under --host-root, as the chart does."
 _PRIVILEGED = "run as root, or install the chart with --set profile=privileged"
@@ -195,10 +196,10 @@ SOURCE_CHECKS: Mapping[str, Callable[[Facts], Outcome]] = {
 }
 
 
-def running_agent(url: str, down: Sequence[TopProblem]) -> Outcome:
+def running_agent(down: Sequence[TopProblem | Status]) -> Outcome:
     """An agent can be in a state that a new process would not get into."""
     if not down:
-        return Outcome("ok", f"{url} answers, and all its sources work")
+        return Outcome("ok", "it answers, and all its sources work")
     problems = "; ".join(f"{status.name}: {status.problem}" for status in down)
     return Outcome(
         "warn", problems, "If no check here fails for that, read its log and restart it."

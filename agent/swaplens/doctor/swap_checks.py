@@ -1,57 +1,16 @@
-"""Checks of how a node's swap is set up."""
+"""Checks of who may swap on a node, or would once it has swap."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 
-from swaplens.doctor.facts import Facts, Outcome, SwapLimit, some_of
-from swaplens.text import size
+from swaplens.doctor.facts import Facts, Outcome, SwapLimit
+from swaplens.doctor.swap_devices import LIMITED_SWAP, advised_swap
+from swaplens.text import size, some_of
 
-_GOOD_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.25, 0.125, 1.0  # Of RAM.
-_NO_SWAP = Outcome("skip", "there is no swap")
-_LIMITED_SWAP = (
-    "set memorySwap.swapBehavior: LimitedSwap in the kubelet's configuration, then restart the"
-    " kubelet and the pods"
-)
-
-
-def _size(facts: Facts) -> Outcome:
-    ram, swap = facts.snapshot.memory.node.total, facts.snapshot.memory.node.swap_total
-    if not ram or swap is None:
-        return Outcome("skip", "the node's memory is unknown")
-    good = f"{math.ceil(ram * _GOOD_SHARE / (1 << 30))} GiB"
-    if not swap:
-        fix = (
-            f"Set failSwapOn: false for the kubelet, add {good} of swap (a quarter of RAM) with"
-            f" mkswap and swapon, {_LIMITED_SWAP}."
-        )
-        return Outcome("warn", "there is no swap, so every burst past a limit is a kill", fix)
-    message = f"{size(swap)}, {swap / ram:.0%} of RAM"
-    fix = f"Resize it to about {good}, a quarter of RAM, then restart the kubelet and the pods."
-    if swap < ram * _LEAST_SHARE:
-        return Outcome("warn", f"{message}: a request earns little", fix)
-    if swap > ram * _MOST_SHARE:
-        return Outcome("warn", f"{message}: a leak thrashes for long before it is killed", fix)
-    return Outcome("ok", message)
-
-
-def _device(facts: Facts) -> Outcome:
-    if not (devices := facts.snapshot.memory.node.devices):
-        return _NO_SWAP
-    if slow := [device.path for device in devices if device.kind == "rotating"]:
-        return Outcome(
-            "warn",
-            f"{some_of(slow)} is on a disk that reports itself as rotating",
-            "Move the swap to a local NVMe disk or SSD. A virtual disk may report this wrongly:"
-            " go by its rated IOPS.",
-        )
-    listed = some_of([f"{device.path} ({device.kind})" for device in devices])
-    return Outcome("skip" if any(d.kind == "unknown" for d in devices) else "ok", listed)
+_TO_EARN = "it takes a memory request below the limit, in a pod that is not critical"
 
 
 def _swappiness(facts: Facts) -> Outcome:
     node = facts.snapshot.memory.node
-    if not node.swap_total:
-        return _NO_SWAP
     if node.swappiness is None:
         return Outcome("skip", "vm.swappiness cannot be read")
     if node.swappiness:
@@ -64,21 +23,37 @@ def _swappiness(facts: Facts) -> Outcome:
     )
 
 
+def _prospects(facts: Facts) -> Outcome:
+    known = {name: each.bytes for name, each in facts.prospects.items() if each}
+    earners = sorted(filter(known.get, known), key=lambda name: -known[name])
+    if not earners and (not known or len(known) < len(facts.prospects)):
+        return Outcome("skip", "there is no swap, and no known request to tell who would earn it")
+    swap = size(advised_swap(facts.snapshot.memory.node.total or 0))
+    if not earners:
+        message = f"with {swap} of swap, no container would earn any"
+        return Outcome("warn", message, f"To earn it, {_TO_EARN}.")
+    shares = some_of([f"{name} {size(known[name])}" for name in earners])
+    return Outcome(
+        "ok",
+        f"with {swap} of swap, {len(earners)} of {len(facts.prospects)} containers would earn"
+        f" {size(sum(known.values()))} in all: {shares}",
+    )
+
+
 def _entitled(facts: Facts) -> Outcome:
     if not facts.snapshot.memory.node.swap_total:
-        return _NO_SWAP
+        return _prospects(facts)
     if not (swap_limits := facts.swap_limits):
         return Outcome("skip", "there is no container to tell by")
     if entitled := sum(limit.swap_limit > 0 for limit in swap_limits):
         return Outcome("ok", f"{entitled} of {len(swap_limits)} containers may swap")
     message = "swap is on, but no container may use it"
-    earn = "it takes a memory request below the limit, in a pod that is not critical"
     if any(limit.expected and limit.expected.bytes for limit in swap_limits):
-        fix = f"Some would earn it: {_LIMITED_SWAP}."
+        fix = f"Some would earn it: {LIMITED_SWAP}."
     elif all(limit.expected for limit in swap_limits):
-        fix = f"None earns it: {earn}."
+        fix = f"None earns it: {_TO_EARN}."
     else:
-        fix = f"Either none earns it ({earn}), or you need to {_LIMITED_SWAP}."
+        fix = f"Either none earns it ({_TO_EARN}), or you need to {LIMITED_SWAP}."
     return Outcome("warn", message, fix)
 
 
@@ -106,8 +81,6 @@ def _differing(swap_limits: Sequence[SwapLimit], tolerance: int) -> list[str]:
 
 
 def _services(facts: Facts) -> Outcome:
-    if not facts.snapshot.memory.node.swap_total:
-        return _NO_SWAP
     free = [s for s in facts.services if s.may_swap or (s.may_swap is None and s.swap)]
     if not free:
         if facts.services and all(service.may_swap is False for service in facts.services):
@@ -121,12 +94,11 @@ def _services(facts: Facts) -> Outcome:
         else f"echo 0 >/sys/fs/cgroup/{top}/memory.swap.max"
         for top in sorted({service.slice for service in free})
     )
-    return Outcome("warn", f"may swap: {some_of(names)}", f"On the node: {'; '.join(commands)}")
+    verb = "may swap" if facts.snapshot.memory.node.swap_total else "would swap too"
+    return Outcome("warn", f"{verb}: {some_of(names)}", f"On the node: {'; '.join(commands)}")
 
 
 SWAP_CHECKS: Mapping[str, Callable[[Facts], Outcome]] = {
-    "swap size": _size,
-    "swap device": _device,
     "swappiness": _swappiness,
     "swap granted": _entitled,
     "swap limits": _formula,

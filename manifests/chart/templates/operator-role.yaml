@@ -4,7 +4,10 @@
 {{- $list := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list") }}
 {{- /* To find the agents, a pod's node, nodes with no agent, and Prometheus. */}}
 {{- $find := dict "apiGroups" (list "") "resources" (list "pods" "nodes" "services") "verbs" (list "list") }}
-{{- $roles := list (dict "kind" "ClusterRole" "rules" (list $find)) }}
+{{- /* To check a printed patch against the workload's template. */}}
+{{- $apps := dict "apiGroups" (list "apps") "resources" (list "deployments" "statefulsets" "daemonsets" "replicasets") "verbs" (list "get" "list") }}
+{{- $batch := dict "apiGroups" (list "batch") "resources" (list "jobs" "cronjobs") "verbs" (list "get" "list") }}
+{{- $roles := list (dict "kind" "ClusterRole" "rules" (list $find $apps $batch)) }}
 {{- range list .Release.Namespace .Values.operatorsPrometheusNamespace | compact | uniq }}
   {{- $roles = append $roles (dict "kind" "Role" "namespace" . "rules" (list $list $forward)) }}
 {{- end }}

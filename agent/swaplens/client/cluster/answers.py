@@ -35,7 +35,7 @@ class Answers(Generic[Answer]):
     def coverage(self) -> str:
         """Such as "498 of 500 nodes"."""
         count = len(self.by_node)
-        asked = count + sum(gap.node is not None for gap in self.gaps)
+        asked = len({*self.by_node, *(gap.node for gap in self.gaps if gap.node)})
         if asked == count == 1:
             return f"the node {next(iter(self.by_node))}"
         return f"{count:,} of {asked:,} nodes" if asked > count else f"{count:,} nodes"

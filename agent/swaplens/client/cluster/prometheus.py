@@ -1,7 +1,7 @@
 """Finds, among a cluster's Services, the Prometheus that scrapes the agents."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -44,9 +44,10 @@ class _Probed(msgspec.Struct):
 
 
 @contextmanager
-def find_prometheus(client: KubeClient) -> Iterator[FoundPrometheus]:
+def find_prometheus(connect: Callable[[], KubeClient]) -> Iterator[FoundPrometheus]:
     """The URL works until the block ends. Finding none is no error."""
     try:
+        client = connect()
         name, target = _choose(client)
     except SwaplensError as error:
         problem = f"found no Prometheus to use: {error}. Give one with --prometheus URL"
