@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from swaplens.advise.spec import WorkloadKey
 from tests.support.history import GIB, MIB
-from tests.support.specs import NODE, container, found, owned, pod, read, run
+from tests.support.specs import NODE, container, controller, found, owned, pod, read, run
 
 GPU = "nvidia.com/gpu"
 
@@ -61,6 +61,43 @@ KINDS = [
         custom("ray.io/v1", "RayJob", rayClusterSpec=RAY, submitterPodTemplate=template(4)),
         [*RAY_ROWS, ("submitter", None, 4)],
         "Job llm llm-x2b4c",
+    ),
+    (
+        custom("orchestration.aibrix.ai/v1alpha1", "RayClusterFleet", template={"spec": RAY}),
+        RAY_ROWS,
+        "RayCluster llm-b5d8f-k7m2p llm-b5d8f-k7m2p-gpu-big-worker-x2b4c",
+    ),
+    (
+        custom(*KSERVE, predictor={"name": "v2", "model": sized(8)}),
+        [("predictor", 1, 8)],
+        "Deployment llm-v2-predictor x",
+    ),
+    (
+        custom(
+            "serving.kserve.io/v1alpha1",
+            "LLMInferenceService",
+            replicas=2,
+            parallelism={"data": 16, "dataLocal": 4},
+            template=template(1)["spec"],
+            worker=template(2)["spec"],
+        ),
+        [("main", 2, 1), ("worker", 6, 2)],
+        "StatefulSet llm-kserve-mn-1 x",
+    ),
+    (
+        custom("nvidia.com/v1alpha1", "DynamoGraphDeployment", services={"Decode": DYNAMO_WORKER}),
+        [("Decode", 4, 9)],
+        "PodClique llm-0-decode-1-decode-wkr x",
+    ),
+    (
+        custom(
+            "apps.nvidia.com/v1alpha1",
+            "NIMService",
+            multiNode={"parallelism": {"pipeline": 3}},
+            **sized(7),
+        ),
+        [("leader", 1, 7), ("worker", 2, 7)],
+        "StatefulSet llm-lws-0 x",
     ),
     (
         custom(*LWS, replicas=2, leaderWorkerTemplate={"leaderTemplate": template(1), **WORKERS}),
@@ -194,10 +231,30 @@ def test_each_role_is_a_row_that_owns_its_pods(manifest, rows, last_pod):
     assert not workloads[-1].has_pod(WorkloadKey("other", kind, owner), name)
 
 
-def test_only_a_lone_template_in_the_usual_place_is_patchable():
-    (rollout,) = read(custom("argoproj.io/v1alpha1", "Rollout", template=template(1))).workloads
+def test_ray_cuts_long_names_of_pods():
+    def owners(name, pod_name):
+        service = custom("ray.io/v1", "RayService", rayClusterConfig=RAY)
+        workloads = read(service | {"metadata": {"name": name}}).workloads
+        cluster = WorkloadKey("default", "RayCluster", f"{name}-k7m2p")
+        return [w.part for w in workloads if w.has_pod(cluster, pod_name)]
+
+    assert owners("a" * 38, "a" * 38 + "-k7m2p-gpu-b-worker-x2b4c") == ["gpu-big"]
+    assert owners("a" * 47, "a" * 47 + "-k7-head-x2b4c") == ["head"]
+    assert owners("a" * 47, "a" * 47 + "-k7-worker-x2b4c") == []  # It may be of either group.
+
+
+def test_a_custom_kind_with_a_built_in_name_gets_no_patch():
+    kruise, tight = {"apiVersion": "apps.kruise.io/v1beta1"}, pod(container("1Gi", "1100Mi"))
+    made = owned(tight, "StatefulSet", "web")
+    made["metadata"]["ownerReferences"][0] |= kruise
+    for given_ in (controller("StatefulSet", tight) | kruise, made):
+        text = run(*NODE, "-o", "patch", given=given_).stdout
+        assert yaml.safe_load(text) == {}
+        assert "limits.memory 1332Mi" in text
+
+
+def test_a_container_knows_where_it_is_sized():
     *_, group = read(KINDS[0][0]).workloads
-    assert (rollout.patchable, group.patchable) == (True, False)
     place = "spec.workerGroupSpecs[1].template.spec.containers[0].resources"
     assert group.containers[0].resources_at == place
 
@@ -208,7 +265,11 @@ def test_operators_name_containers_and_mount_shared_memory():
         for manifest, _, _ in KINDS
         if manifest["kind"] in ("Service", "NIMService", "InferenceService")
     ]
-    assert names == ["kserve-container", "kserve-container", "llm-ctr", "user-container"]
+    assert set(names) == {"kserve-container", "nim-leader", "llm-ctr", "user-container"}
+    spanning = custom(*KSERVE, predictor={"model": sized(8), "workerSpec": template(9)["spec"]})
+    del spanning["spec"]["predictor"]["workerSpec"]["containers"][0]["name"]
+    (worker,) = read(spanning).workloads[1].containers
+    assert (worker.name, worker.memory.request) == ("worker-container", 9 * GIB)
     head = {"template": template(1, limits={GPU: 2})}
     assert found(custom("ray.io/v1", "RayCluster", headGroupSpec=head)) == []
     dynamo = custom("nvidia.com/v1alpha1", "DynamoComponentDeployment", **DYNAMO_WORKER)
@@ -245,6 +306,14 @@ def test_a_model_is_laid_over_its_runtime():
         (custom("example.com/v1", "Db", pod=template("${N}")), "is not a quantity"),
         (custom("kubeai.org/v1", "Model", resourceProfile="l4:1"), "KubeAI's ConfigMap"),
         (custom(*KSERVE, default={}), "spec.predictor has no model"),
+        (custom("serving.kserve.io/v1alpha1", "LLMInferenceService"), "no container of its own"),
+        (custom("argoproj.io/v1", "Application", values="a:\n memory: 1Gi"), "for spec.values"),
+        (
+            custom(
+                "ray.io/v1", "RayService", serveConfigV2="cpu_offload_gb: 9", rayClusterConfig=RAY
+            ),
+            "serveConfigV2 offloads",
+        ),
         ({"server": sized(1)}, "a document without a kind holds resources"),
     ],
 )

@@ -26,6 +26,7 @@ KINDS = {
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"), "apps/v1"),
     **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
 }
+BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 
 
 class Node(Struct, frozen=True):

@@ -108,6 +108,8 @@ class _Builder:
             root: dict[Any, Any] = {}
             while type(self._next()) is not yaml.MappingEndEvent:
                 key, event = self._value(1), self._next()
+                if key == "kind" and key in root:  # The second object would replace the first.
+                    raise Unreadable("a second kind; put --- between objects")
                 if key == "items" and type(event) is yaml.SequenceStartEvent and not event.anchor:
                     yield from self._items(root.setdefault(key, []))
                 else:

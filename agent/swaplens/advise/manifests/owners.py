@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from swaplens.advise.manifests.files import Manifest
 from swaplens.advise.manifests.pods import PodReader
 from swaplens.advise.manifests.related import RelatedObjects
-from swaplens.advise.manifests.schema import dig
+from swaplens.advise.manifests.schema import api_group, dig, listed
 from swaplens.advise.manifests.shapes import Template
-from swaplens.advise.spec import KINDS, PodNames, Workload, WorkloadKey
-from swaplens.kube.pod_schema import ApiPod, Metadata, to_pod
+from swaplens.advise.spec import BUILT_IN_GROUPS, KINDS, PodNames, Workload, WorkloadKey
+from swaplens.kube.pod_reader import to_pod
+from swaplens.kube.pod_schema import ApiPod, Metadata
 from swaplens.model.entitlement import Qos
 
 
@@ -30,12 +31,19 @@ class PodGroup:
         template = Template(spec=body.get("spec"), at="spec")
         self._reader = PodReader(self.key, template, admitted=bool(metadata.uid))
         self._qos = dig(body, "status", "qosClass")
+        owners = listed(body, "metadata", "ownerReferences")
+        # OpenKruise and Volcano have kinds with the names of built-in ones.
+        self._built_in = self.key.kind in KINDS and all(
+            api_group(dig(owner, "apiVersion")) in BUILT_IN_GROUPS
+            for owner in owners
+            if dig(owner, "controller")
+        )
         self._running = int(dig(body, "status", "phase") not in ("Succeeded", "Failed"))
 
     @property
     def role(self) -> tuple[str, str]:
         """The middle of its name, and its sizes. Pods that have revisions differ only by age."""
-        if self.key.kind in KINDS or self.newest.revision:
+        if self._built_in or self.newest.revision:
             return "", ""
         middle = self.newest.name.removeprefix(f"{self.key.name}-").rpartition("-")[0]
         return middle, repr([(c.name, c.resources) for c in self._reader.spec.containers])
@@ -57,7 +65,7 @@ class PodGroup:
             part=self.part,
             replicas=self._running,
             pod_names=self.pod_names,
-            patchable=kind in KINDS or kind == "Rollout",
+            patchable=self._built_in,
             # A place in the pod is not one in its owner.
             containers=tuple(
                 container if kind == "Pod" else replace(container, resources_at="")

@@ -150,6 +150,10 @@ def amount(text: Any, at: str, *, scale: int = 1) -> int | None:
     return count
 
 
+def api_group(version: Any) -> str:
+    return str(version).rpartition("/")[0]
+
+
 # Custom objects have no schema here. These give an empty value for one of another type.
 
 

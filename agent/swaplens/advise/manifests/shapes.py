@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +14,10 @@ from swaplens.advise.manifests.schema import listed, mapping, whole
 from swaplens.advise.spec import PodNames, WorkloadKey
 
 ANY_SIZE = 0
+SIDES = ("requests", "limits")
+GPU = "nvidia.com/gpu"
+
+GroupRole = Literal["leader", "worker", "both"]
 
 _NAME_FIELDS = ("groupName", "name", "role")
 # Fields on the way to a pod spec that say nothing of its role.
@@ -22,7 +26,12 @@ _SCAFFOLDING = re.compile(
 )
 _SUFFIX = re.compile(r"(Group|Pod)?([Tt]emplate)?([Ss]pecs?)?$")
 _NOT_SIZES = ("metadata", "status", "nodeSelector", "rayStartParams")
+_MEMORY_IN_TEXT = re.compile(r"\bmemory\W{1,4}\d")
 _SIZED = re.compile(r"memory|cpu|(.+/)?gpu")
+
+
+class NotJudged(Exception):
+    """The pod depends on something that is not in the input."""
 
 
 class Template(Struct, frozen=True, kw_only=True):
@@ -52,6 +61,19 @@ def find_templates(key: WorkloadKey, body: dict[str, Any]) -> list[Template]:
     return named
 
 
+def in_groups(
+    template: Template, name: str, *, role: GroupRole, groups: int, size: int
+) -> Template:
+    """A LeaderWorkerSet's leaders are the StatefulSet NAME, and their workers NAME-0, NAME-1..."""
+    suffix, count = {
+        "leader": ("", 1),
+        "worker": (r"-\d+", max(size - 1, 0)),
+        "both": (r"(-\d+)?", max(size, 1)),
+    }[role]
+    pods = PodNames("StatefulSet", re.escape(name) + suffix)
+    return replace(template, replicas=groups * count, pod_names=pods)
+
+
 def unread_resources(body: dict[str, Any], templates: Sequence[Template]) -> list[str]:
     """The fields that size something, and belong to none of the templates."""
     read = {at for template in templates for at in template.resources_at}
@@ -63,6 +85,9 @@ def unread_resources(body: dict[str, Any], templates: Sequence[Template]) -> lis
         if isinstance(value, list):
             for index, item in enumerate(value):
                 yield from search(item, f"{at}[{index}]")
+        elif isinstance(value, str):
+            if at.endswith(".values") and _MEMORY_IN_TEXT.search(value):  # A chart's, for Argo CD.
+                yield at
         elif isinstance(value, dict) and _sizes_something(value):
             yield at
         elif isinstance(value, dict):
@@ -127,3 +152,14 @@ def named(containers: list[Any], default: str) -> list[Any]:
         else container
         for index, container in enumerate(containers)
     ]
+
+
+def merged(base: Any, own: dict[str, Any], name: str) -> dict[str, Any]:
+    """A container laid over another: its lists are added, and its amounts win."""
+    lists = {f: [*listed(base, f), *listed(own, f)] for f in ("args", "env", "volumeMounts")}
+    resources = merged_resources(mapping(base, "resources"), mapping(own, "resources"))
+    return mapping(base) | own | lists | {"name": name, "resources": resources}
+
+
+def merged_resources(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    return base | own | {side: mapping(base, side) | mapping(own, side) for side in SIDES}

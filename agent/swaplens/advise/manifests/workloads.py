@@ -12,16 +12,22 @@ from swaplens.advise.finding import Finding
 from swaplens.advise.manifests import related
 from swaplens.advise.manifests.documents import TOO_DEEP
 from swaplens.advise.manifests.files import Manifest, bad_input
-from swaplens.advise.manifests.model_servers import NotJudged
 from swaplens.advise.manifests.operators import OPERATORS
 from swaplens.advise.manifests.owners import PodGroup, PodsByOwner
 from swaplens.advise.manifests.pods import PodReader
-from swaplens.advise.manifests.schema import Invalid, convert, dig, mapping, whole
-from swaplens.advise.manifests.shapes import Template, find_templates, unread_resources
-from swaplens.advise.spec import KINDS, Inventory, Problem, Workload, WorkloadKey, pod_spec_path
+from swaplens.advise.manifests.schema import Invalid, api_group, convert, dig, mapping, whole
+from swaplens.advise.manifests.shapes import NotJudged, Template, find_templates, unread_resources
+from swaplens.advise.spec import (
+    BUILT_IN_GROUPS,
+    KINDS,
+    Inventory,
+    Problem,
+    Workload,
+    WorkloadKey,
+    pod_spec_path,
+)
 from swaplens.kube.pod_schema import Metadata
 
-_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _SPELLINGS = {kind.lower(): kind for kind in (*KINDS, "LimitRange", "ConfigMap")}
 _USUAL_PLACE = "spec.template.spec"
 # They speak of memory, but as capacity, quota, usage or policy, and start no container.
@@ -69,7 +75,7 @@ class _Reader:
         namespace = str(dig(body, "metadata", "namespace") or self._namespace)
         key = WorkloadKey(namespace, kind, name if isinstance(name, str) else "")
         version = version if isinstance(version := body.get("apiVersion"), str) else ""
-        built_in = _group(version) in _BUILT_IN_GROUPS
+        built_in = api_group(version) in BUILT_IN_GROUPS
         with self._guarded(origin, key):
             if built_in and (meant := _SPELLINGS.get(_letters(kind), kind)) != kind:
                 raise Invalid("kind", f"{kind!r} is spelled {meant}")
@@ -118,7 +124,7 @@ class _Reader:
 
     def _add_custom(self, manifest: Manifest, key: WorkloadKey, version: str) -> None:
         origin, kind, body = manifest
-        known = (_group(version), kind) in OPERATORS
+        known = (api_group(version), kind) in OPERATORS
         if not (known or unread_resources(body, ()) or find_templates(key, body)):
             return
         if not kind:
@@ -136,7 +142,7 @@ class _Reader:
         with self._guarded(origin, key):
             if not isinstance(source, dict):
                 return [replace(source.workload(self._related), api_version=version, surges=surges)]
-            operator = OPERATORS.get((_group(version), key.kind))
+            operator = OPERATORS.get((api_group(version), key.kind))
             templates = list(
                 operator(key, source, self._related) if operator else find_templates(key, source)
             )
@@ -146,11 +152,13 @@ class _Reader:
                 with self._guarded(origin, key, certain=usual or bool(operator)):
                     made = PodReader(key, template).workload(self._related)
                     workloads.append(
-                        replace(made, api_version=version, surges=surges, patchable=usual)
+                        replace(made, api_version=version, surges=surges, patchable=False)
                     )
             if fields := unread_resources(source, templates):
                 more = f" and {len(fields) - 3} more" if len(fields) > 3 else ""
                 raise NotJudged(f"no container is known for {', '.join(fields[:3])}{more}")
+            if not templates:
+                raise NotJudged("it has no container of its own")
         return workloads
 
     @contextmanager
@@ -179,10 +187,6 @@ def _title(key: WorkloadKey) -> str:
 
 def _letters(kind: str) -> str:
     return re.sub(r"\W", "", unicodedata.normalize("NFKC", kind)).lower()
-
-
-def _group(version: str) -> str:
-    return version.rpartition("/")[0]
 
 
 def _metadata(key: WorkloadKey, body: dict[str, Any]) -> Metadata:
