@@ -1,18 +1,24 @@
 """What the agent answers over HTTP. Every answer comes from the last published snapshot."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
 from http import HTTPStatus
 
 import msgspec
-from isal import igzip
 
 from swaplens.api.exposition import CONTENT_TYPE, Exposition
+from swaplens.api.incidents import incident_page_json
 from swaplens.api.schema.pods import ServedPod
 from swaplens.api.server import Response
 from swaplens.api.top import top_of
 from swaplens.collector import Published
+
+if sys.platform == "linux":
+    from isal.igzip import compress
+else:  # For `demo`.
+    from gzip import compress
 
 STALE_SECONDS = 10.0
 _JSON = "application/json"
@@ -27,6 +33,7 @@ class Endpoints:
         self._pages: dict[str, tuple[str, Callable[[Published], bytes]]] = {
             "/metrics": (CONTENT_TYPE, Exposition().render),
             "/api/v1/oom": (_JSON, lambda published: b"[%b]" % b",".join(published.incidents)),
+            "/api/v1/incidents": (_JSON, self._incidents),
             "/api/v1/pods": (_JSON, _pods),
             "/api/v1/top": (_JSON, self._top),
         }
@@ -46,13 +53,13 @@ class Endpoints:
         paths = (*self._pages, *self._offered, "/healthz", "/readyz")
         if path == "/":
             return Response("\n".join(["swaplens", *paths, ""]).encode())
-        if path not in paths:
+        if path not in paths and (published or not path.startswith("/api/v1/")):
             return Response(b"not found\n", status=HTTPStatus.NOT_FOUND)
         if published is None:
             if path == "/healthz" and age < 3 * STALE_SECONDS:
                 return Response(b"starting\n")
             return Response(b"no snapshot yet\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
-        if age > STALE_SECONDS and path != "/api/v1/oom":
+        if age > STALE_SECONDS and path not in ("/api/v1/oom", "/api/v1/incidents"):
             message = f"the sampler is stuck: its last snapshot is {age:.0f} s old\n"
             return Response(message.encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
         if path in self._offered:
@@ -74,10 +81,11 @@ class Endpoints:
                 self._rendered_from = published
             if (body := self._rendered.get((path, takes_gzip))) is None:
                 body = render(published)
-                body = self._rendered[path, takes_gzip] = (
-                    igzip.compress(body, 1) if takes_gzip else body
-                )
+                body = self._rendered[path, takes_gzip] = compress(body, 1) if takes_gzip else body
         return Response(body, content_type, is_gzipped=takes_gzip)
+
+    def _incidents(self, published: Published) -> bytes:
+        return incident_page_json(published, self._node_name, is_capture=self._is_capture)
 
     def _top(self, published: Published) -> bytes:
         sinks = published.vitals.sink.statuses()

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import msgspec
 
@@ -18,6 +18,9 @@ from swaplens.model.snapshot import Snapshot
 from swaplens.sampling.live import NodeSettings, open_node, sample_once
 from swaplens.sampling.replay import Replay, in_real_time
 from swaplens.sampling.sampler import FULL_SECONDS, TICK_SECONDS
+
+if TYPE_CHECKING:
+    from swaplens.client.agent_api import AgentPages
 
 
 class KillHistory(NamedTuple):
@@ -44,11 +47,11 @@ class AgentOrigin:
     def __init__(self, url: str, ca_file: Path | None = None, insecure: bool = False) -> None:
         from swaplens.client.agent_api import AgentApi
 
-        self._api = AgentApi(url, ca_file, insecure)
-        self.name = f"the agent at {self._api.url}"
+        self.api = AgentApi(url, ca_file, insecure)
+        self.name = f"the agent at {self.api.url}"
 
     def top(self) -> Top:
-        return self._api.top()
+        return self.api.top()
 
     def follow(self) -> Iterator[Top | SwaplensError]:
         yield self.top()
@@ -60,11 +63,15 @@ class AgentOrigin:
                 yield error
 
     def history(self) -> KillHistory:
-        incidents = self._api.incidents()
-        try:
-            return KillHistory(incidents, self.top(), self._api.pods)
-        except SwaplensError as error:  # An agent that is stuck still serves its incidents.
-            return KillHistory(incidents, caveat=str(error))
+        return history_of(self.api)
+
+
+def history_of(agent: "AgentPages") -> KillHistory:
+    incidents = agent.incidents()
+    try:
+        return KillHistory(incidents, agent.top(), agent.pods)
+    except SwaplensError as error:  # An agent that is stuck still serves its incidents.
+        return KillHistory(incidents, caveat=str(error))
 
 
 class CaptureOrigin:
@@ -76,19 +83,19 @@ class CaptureOrigin:
         self.name = str(path)
 
     def top(self) -> Top:
-        return self._top(self._end())
+        return self._top(self.published())
 
     def follow(self) -> Iterator[Top]:
         return map(self._top, in_real_time(self._replay.run()))
 
     def history(self) -> KillHistory:
-        published = self._end()
+        published = self.published()
         return _history(published, self._top(published))
 
     def _top(self, published: Published) -> Top:
         return top_of(published.snapshot, self._replay.manifest.node_name, is_capture=True)
 
-    def _end(self) -> Published:
+    def published(self) -> Published:
         return deque(self._with_progress(self._replay.run()), maxlen=1)[0]
 
 
@@ -107,8 +114,11 @@ class NodeOrigin:
             for published in node.run():
                 yield self._top(published.snapshot)
 
+    def published(self) -> Published:
+        return sample_once(self._settings)
+
     def history(self) -> KillHistory:
-        published = sample_once(self._settings)
+        published = self.published()
         return _history(published, self._top(published.snapshot))
 
     def _top(self, snapshot: Snapshot) -> Top:

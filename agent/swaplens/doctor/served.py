@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swaplens.collector import Published
-from swaplens.host.live import LiveHost
 from swaplens.kube.client import KubeClient
 
 if TYPE_CHECKING:
@@ -28,6 +27,7 @@ class NodeCheckup:
     def __call__(self, published: Published) -> bytes:
         from swaplens.doctor.checkup import checks_of, page_of
         from swaplens.doctor.examination import examine
+        from swaplens.host.live import LiveHost
 
         if time.monotonic() >= self._expiry:
             with closing(LiveHost(self._host_root, follow=False)) as host:
