@@ -158,6 +158,11 @@ def test_wrong_files(given, message):
     assert "hunter2" not in line
 
 
+def test_an_object_is_not_lost_to_a_missing_separator():
+    text = "".join(yaml.safe_dump(pod(container(), name=name)) for name in "ab")
+    assert "put --- between objects" in refusal(*NODE, given=text)
+
+
 def test_a_missing_file(tmp_path):
     assert "gone.yaml: No such file" in refusal(*NODE, "-f", tmp_path / "gone.yaml")
 

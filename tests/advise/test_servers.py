@@ -69,6 +69,13 @@ def config_map(**data):
         script("vllm serve m --cpu-offload-gb ${OFFLOAD:-3}"),
         script('A="--port 1"\nA="$A --cpu-offload-gb 10"\nA+=" --x"\nvllm serve m $A'),
         script('A=(--cpu-offload-gb 10)\nvllm serve m "${A[@]}"'),
+        ["--cpu-offload-gb", "99", "--cpu-offload-gb", "10"],
+        script("if [ $A ]; then vllm --cpu-offload-gb 10; else vllm --cpu-offload-gb 0; fi"),
+        script("N=99\nN=1\nif [ $A ]; then N=10; else N=0; fi\nvllm --cpu-offload-gb $N"),
+        script('A=(\n--cpu-offload-gb\n10\n)\nvllm serve m "${A[@]}"'),
+        script('vllm ${OFFLOAD:+--cpu-offload-gb "$OFFLOAD"} ${UNSET:+--cpu-offload-gb 99}'),
+        script("vllm serve m --cpu-offload-gb ${UNSET:-${OFFLOAD}}"),
+        script("vllm serve m --cpu-offload-gb ${OFFLOAD:?is not set}"),
         script("sh -c 'vllm serve m --cpu-offload-gb $OFFLOAD'"),
     ],
 )
@@ -227,6 +234,40 @@ def test_settings_in_a_config_map(manifest, gibibytes):
         GB="7",
     )
     assert taken(manifest, settings) == gibibytes * GIB
+
+
+@pytest.mark.parametrize(
+    ("words", "image"),
+    [
+        (["./run.sh"], VLLM),
+        (script("cd /c && bash run.sh"), VLLM),
+        (["/bin/sh", "/c/start"], VLLM),
+        (script(". /c/env; vllm serve m --cpu-offload-gb $N"), VLLM),
+        (script("vllm serve m $(cat /c/flags)"), VLLM),
+        (["--config", "vllm.yaml"], VLLM),
+        (["--config", "/c/vllm.yaml"], "example/own-build"),
+    ],
+)
+def test_ways_to_name_a_mounted_file(words, image):
+    line = "vllm serve m --cpu-offload-gb 10"
+    files = {"run.sh": line, "start": line, "env": "N=10", "flags": "--cpu-offload-gb\n10\n"}
+    manifest = server(words, image=image, mounts={"/c": {"configMap": {"name": "c"}}})
+    data = config_map(**files, **{"vllm.yaml": "cpu-offload-gb: 10"})
+    assert taken(manifest, data) == 10 * GIB
+
+
+def test_a_command_in_an_absent_config_map_is_reported():
+    assert found(server(["/c/start"], mounts={"/c": {"configMap": {"name": "c"}}})) == [UNREAD]
+
+
+def test_a_size_for_each_rank_replaces_the_total():
+    sizes = {"cpu_bytes_to_use": GIB, "cpu_bytes_to_use_per_rank": 3 * GIB}
+    assert taken(server(connector("SimpleCPUOffloadConnector", **sizes), gpus=2)) == 6 * GIB
+
+
+def test_a_load_mode_can_lock_the_model():
+    assert found(server("--load-mode mmap+mlock", image=LLAMA)) == [UNKNOWN]
+    assert found(server("--load-mode mmap", image=LLAMA)) == []
 
 
 def test_variables_that_multiply_are_cut_short_and_reported():

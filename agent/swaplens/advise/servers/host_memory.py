@@ -30,7 +30,7 @@ def read_server(launch: Launch, shm: int | None) -> ServerMemory:
             total = int(count * row.unit) * copies
             at_most = round(total * row.rounding)
             buffers.append(HostBuffer(row.server, setting, total, at_most, row.pinned, row.in_shm))
-    if locks_model := launch.enabled(*table.LOCKS_MODEL):
+    if locks_model := table.locks_model(launch):
         reason = "--mlock keeps the whole model in RAM, where it can neither swap nor be dropped."
         findings.append(Finding("host_memory_unknown", "info", reason, _SEE_HISTORY))
     findings += (*_gaps(launch), *_shared_memory(launch, buffers, shm), *_swap_space(launch))

@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import zip_longest
 
 from swaplens.advise.manifests.documents import read_mapping
-from swaplens.advise.servers.shell import Env, Shell
+from swaplens.advise.servers.shell import NEXT_COMMAND, Env, Shell, larger, number
 
 # A server is known by the last part of its image's name, or by its command.
 _SERVERS = {
@@ -25,7 +24,6 @@ _CONNECTOR = "--kv-transfer-config"
 _FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 # "cpu_bytes_to_use": 1e9, whichever of its quotes a shell has left.
 _KEY = re.compile(r"""\b(\w+)[\\"']*\s*:[\s\\"']*([^\s,{}\[\]\\"']+)""")
-_NUMBER = re.compile(r"-?(\d{1,15}(\.\d*)?|\.\d+)([eE]\+?\d{1,2})?", re.ASCII)
 _UNKNOWN_ARGUMENTS = re.compile(r"\$(\w*(?:ARGS|FLAGS|OPTS|OPTIONS))")
 # Others' images, such as lmcache/vllm-openai, are tagged with their own versions.
 _VLLM_IMAGE = re.compile(r"(?:^|/)vllm/vllm-openai[\w-]*(?::([^@]*))?(@|$)")
@@ -47,15 +45,17 @@ class Launch:
         files: Mapping[str, str],
         unread: Sequence[str] = (),
     ) -> None:
-        self.image, self.gpus, self._files = image, gpus, files
+        self.image, self.gpus = image, gpus
         self.gaps: list[str] = []  # What holds settings and is not in the input.
-        shell = Shell(env, files)
+        shell = self._shell = Shell(env, files)
         preset = [env.get(_PRESET_ARGUMENTS) or ""]
         words = shell.words(command) + shell.words(preset)
         self.server = _server(image, " ".join(words))
-        flags = dict(_flags(words))
-        if self.server in ("vLLM", "SGLang") and "--config" in flags:
-            config = self._file(flags["--config"], "the --config file")
+        flags = _flags(words)
+        # An image of the user's own may hold vLLM too, but need not.
+        path = flags.get("--config")
+        if path and (self.server in ("vLLM", "SGLang") or (gpus and self._is_yaml(path))):
+            config = self._file(path, "the --config file")
             flags = {f"--{name.replace('_', '-')}": text for name, text in config.items()} | flags
         self._settings = {name: "$" if text is None else text for name, text in shell.env.items()}
         if path := self._settings.get("LMCACHE_CONFIG_FILE"):
@@ -70,7 +70,8 @@ class Launch:
         if shell.gave_up:
             self.gaps.append("a command that expands to over 1 MiB")
         if self.server or gpus:
-            if any(w.endswith(".sh") and w.startswith(tuple(unread)) for w in words):
+            scripts = (*words[:1], *(word for word in words if word.endswith(".sh")))
+            if any(script.startswith(tuple(unread)) for script in scripts):
                 self.gaps.append("a start script")
             names = (match[1] for match in map(_UNKNOWN_ARGUMENTS.fullmatch, words) if match)
             if any(name in env or "*" in env for name in names):
@@ -84,8 +85,7 @@ class Launch:
         return self._settings.get(self.given(*names) or "", "")
 
     def number(self, *names: str) -> float | None:
-        text = self.text(*names).strip()
-        return float(text) if _NUMBER.fullmatch(text) else None
+        return number(self.text(*names))
 
     def enabled(self, *names: str) -> bool:
         return bool(self.given(*names)) and self.text(*names).lower() not in ("0", "false", "off")
@@ -123,8 +123,11 @@ class Launch:
         """0 where it is set at run time."""
         return max(0, int(self.number(*names) or 0)) if self.given(*names) else 1
 
+    def _is_yaml(self, path: str) -> bool:
+        return read_mapping(self._shell.file(path) or "") is not None
+
     def _file(self, path: str, what: str) -> dict[str, str]:
-        values = read_mapping(self._files.get(path, ""))
+        values = read_mapping(self._shell.file(path) or "")
         if values is None:
             self.gaps.append(what)
         return {
@@ -141,8 +144,19 @@ def _server(image: str, line: str) -> str:
     return next(by_command, "") or next(by_image, "")
 
 
-def _flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for word, following in zip_longest(words, words[1:], fillvalue=""):
+def _flags(words: Sequence[str]) -> dict[str, str]:
+    """In one command a repeated flag's last value holds. Of several commands, any may run."""
+    flags: dict[str, str] = {}
+    command: dict[str, str] = {}
+    # A value is the next word even past a line's end, as in an array with one word on each line.
+    values = iter([*(word for word in words if word != NEXT_COMMAND), ""][1:])
+    for word in (*words, NEXT_COMMAND):
+        if word == NEXT_COMMAND:
+            flags |= {name: larger(flags.get(name), text) for name, text in command.items()}
+            command = {}
+            continue
+        following = next(values)
         if flag := _FLAG.fullmatch(word):
             value = "" if _FLAG.fullmatch(following) else following
-            yield flag[1].replace("_", "-"), value if flag[2] is None else flag[2]
+            command[flag[1].replace("_", "-")] = value if flag[2] is None else flag[2]
+    return flags

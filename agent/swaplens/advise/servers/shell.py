@@ -3,7 +3,8 @@
     TP=4  # Comments, quotes, variables and continued lines are followed. Nothing is run.
     exec vllm serve "$MODEL" -tp ${TP} --cpu-offload-gb "${OFFLOAD:-10}" $EXTRA_ARGS
 
-Every branch of a script counts. A variable that is unknown stays in the word, as $NAME.
+Every branch of a script counts, and of two numbers that branches give a variable, the larger.
+A variable that is unknown stays in the word, as $NAME.
 """
 
 import re
@@ -11,18 +12,36 @@ from collections.abc import Iterable, Iterator, Mapping
 
 MOST_EXPANDED = 1 << 20  # Variables that refer to each other can multiply a small spec.
 DEEPEST_SCRIPT = 4
+NEXT_COMMAND = "\0"  # A word that no argument can be.
 
 _QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
-_SUBSTITUTED = r"\$\((?:[^()]|\([^()]*\))*\)|\$\{[^{}]*\}"
+_SUBSTITUTED = r"\$\((?:[^()]|\([^()]*\))*\)|\$\{(?:[^{}]|\{[^{}]*\})*\}"
 _TOKEN = re.compile(rf"#[^\n]*|[\n;&|()]|(?:{_SUBSTITUTED}|{_QUOTED}|[^\s;&|()])+", re.DOTALL)
-_VARIABLE = re.compile(r"\$(?P<bare>\w+)|\$\{(?P<name>\w+)(?::?[-=](?P<default>[^{}]*))?\}")
+_VARIABLE = re.compile(
+    r"\$(?P<bare>\w+)"
+    r"|\$\{(?P<name>\w+)(?::?(?P<sign>[-=+?])(?P<text>(?:[^{}]|\{[^{}]*\})*))?\}"
+    r"|\$\((?:cat |<) ?(?P<file>[\w./-]+)\)"
+)
 _PIECE = re.compile(rf"{_QUOTED}|{_VARIABLE.pattern}", re.DOTALL)
 _REFERENCE = re.compile(r"\$\(([\w.-]+)\)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _RUNS_TEXT = re.compile(r"-[a-z]*c[a-z]*|eval")
+_NUMBER = re.compile(r"-?(\d{1,15}(\.\d*)?|\.\d+)([eE]\+?\d{1,2})?", re.ASCII)
+_RUNS_FILE = re.compile(r"(.*/)?(ba|da|a|z)?sh|source|\.")
+_BRANCHING = {"if": 1, "case": 1, "fi": -1, "esac": -1}
 _PRINTS = ("echo", "printf")
 
 Env = Mapping[str, str | None]  # None is a value that the input does not hold.
+
+
+def number(text: str) -> float | None:
+    return float(text) if _NUMBER.fullmatch(text.strip()) else None
+
+
+def larger(earlier: str | None, later: str) -> str:
+    """Of two values that a setting may have. The later one, unless both are numbers."""
+    one, other = number(earlier or ""), number(later)
+    return str(earlier) if one is not None and other is not None and one > other else later
 
 
 class Shell:
@@ -40,12 +59,19 @@ class Shell:
     def words(self, command: Iterable[str]) -> list[str]:
         return list(self._opened(map(self._references, command), 0))
 
+    def file(self, path: str) -> str | None:
+        """The text of a mounted file. A relative path may be from any folder."""
+        ending = "/" + path.removeprefix("./")
+        by_ending = (text for name, text in self._files.items() if name.endswith(ending))
+        return self._files.get(path) or next(by_ending, None)
+
     def _opened(self, words: Iterable[str], depth: int) -> Iterator[str]:
         """The words, with each script among them replaced by its own."""
         before = ""
         for word in words:
-            script = self._files.get(word, "")
-            if script and (word.endswith(".sh") or script.startswith("#!")):
+            named_as_script = word.endswith(".sh") or _RUNS_FILE.fullmatch(before)
+            script = (self.file(word) if named_as_script else self._files.get(word)) or ""
+            if script and (named_as_script or script.startswith("#!")):
                 script = self._spend(script)
             else:
                 runs = _RUNS_TEXT.fullmatch(before) or (" -" in word and word[0] not in "{[")
@@ -57,18 +83,21 @@ class Shell:
             before = word
 
     def _split(self, script: str) -> Iterator[str]:
-        program = ""
+        program, branches = "", 0
         for token in _TOKEN.findall(re.sub(r"\\\r?\n", " ", script)):
             if token[0] in "#\n;&|()":
                 program = ""
+                yield NEXT_COMMAND
                 continue
             word = _PIECE.sub(self._piece, token)
             if assignment := _ASSIGNMENT.fullmatch(word):
                 name, appends, value = assignment.groups()
-                self.env[name] = self._spend((appends and self.env.get(name)) or "") + value
+                value = self._spend((appends and self.env.get(name)) or "") + value
+                self.env[name] = larger(self.env.get(name), value) if branches > 0 else value
                 continue
             if program in ("", "then", "else", "do"):
                 program = word
+                branches += _BRANCHING.get(word, 0)
             if program not in _PRINTS:
                 yield word
 
@@ -81,9 +110,14 @@ class Shell:
         return text[1:-1] if text[0] == "'" else text[1]
 
     def _variable(self, match: re.Match[str]) -> str:
-        name, default = match["bare"] or match["name"], match["default"]
-        value = self.env.get(name, None if default is None else "")
-        return f"${name}" if value is None else self._spend(value or default or "")
+        if path := match["file"]:
+            text = self.file(path)
+            return match[0] if text is None else self._spend(" ".join(text.split()))
+        name, sign = match["bare"] or match["name"], match["sign"]
+        value = self.env.get(name, "" if sign in ("-", "=", "+") else None)
+        if (sign == "+" and value != "") or (sign in ("-", "=") and value == ""):
+            return _PIECE.sub(self._piece, match["text"])
+        return f"${name}" if value is None else self._spend(value)
 
     def _references(self, text: str) -> str:
         """The kubelet's $(NAME)."""

@@ -11,6 +11,8 @@ GB = 10**9
 WEIGHTS_ROUNDING, KV_ROUNDING = 1.9, 1.92
 V1_IS_DEFAULT, V0_IS_GONE, SWAP_SPACE_IS_GONE, KV_IS_IN_SHM = (0, 8), (0, 11), (0, 18), (0, 27)
 
+_PER_RANK = "cpu_bytes_to_use_per_rank"
+
 Condition = Callable[[Launch], object]
 
 
@@ -59,6 +61,11 @@ def _kv_offload(name: str, unit: int, when: Condition) -> tuple[Buffer, Buffer]:
     )
 
 
+def locks_model(launch: Launch) -> bool:
+    mode = launch.text("--load-mode", "LLAMA_ARG_LOAD_MODE")
+    return "mlock" in mode or launch.enabled("--mlock", "LLAMA_ARG_MLOCK")
+
+
 def _hicache(launch: Launch) -> bool:
     return launch.enabled("--enable-hierarchical-cache")
 
@@ -83,7 +90,8 @@ BUFFERS = (
         rounding=WEIGHTS_ROUNDING,
     ),
     *_kv_offload("--kv-offloading-size", GIB, lambda s: True),
-    *_kv_offload("cpu_bytes_to_use", 1, lambda s: not s.given("--kv-offloading-size")),
+    *_kv_offload("cpu_bytes_to_use", 1, lambda s: not s.given("--kv-offloading-size", _PER_RANK)),
+    Buffer("vLLM", (_PER_RANK,), 1, rounding=KV_ROUNDING),
     Buffer("vLLM", ("num_cpu_blocks",), None),
     Buffer("vLLM", ("VLLM_CPU_KVCACHE_SPACE",), GIB, when=lambda s: not s.gpus, pinned=False),
     Buffer("LMCache", ("--kv-offloading-size",), GIB, "engine", lambda s: _kv_tier(s) == "lmcache"),
@@ -123,5 +131,4 @@ BUFFERS = (
         pinned=False,
     ),
 )
-LOCKS_MODEL = ("--mlock", "LLAMA_ARG_MLOCK")
 GPU_UTILIZATION = ("--gpu-memory-utilization", "--device-memory-utilization")
