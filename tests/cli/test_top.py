@@ -64,7 +64,7 @@ def test_a_namespace_filter(recording):
 def test_the_table_at_80_columns(recording):
     table = shown("top", "--recording", recording)
     assert line_of(table, "thrashing").split()[1:] == [
-        *("█████", "100%", "█····", "25%"),
+        *("█████", "100%", "4G", "█····", "25%"),
         *("20M/s", "40%", "-", "0"),
     ]
     assert "█▒▒▒▒ 100%" in line_of(table, "healthy")

@@ -11,25 +11,32 @@ from swaplens.api.schema.top import (
     FORMAT,
     Concern,
     Top,
+    TopEvictee,
     TopGpu,
     TopKill,
+    TopKillCandidate,
     TopNode,
     TopProblem,
     TopRow,
     TopUnit,
     share,
 )
+from swaplens.collector import Records
 from swaplens.model import thresholds
+from swaplens.model.eviction import Outlook
+from swaplens.model.incidents.pressure import Blame
 from swaplens.model.oom.incident import from_limit, to_limit
 from swaplens.model.snapshot import ContainerKey, Gpu, LastKill, Snapshot, Status
 
+_MOST_NEXT = 5
 _GRAVITY = {concern: rank for rank, concern in enumerate(reversed(get_args(Concern)), 1)}
 
 
-def _badness(row: TopRow) -> tuple[bool, bool, int, bool, float]:
+def _badness(row: TopRow) -> tuple[bool, bool, bool, int, bool, float]:
     gravity = sum(1 << _GRAVITY[concern] for concern in row.concerns)
     fill = max(row.swap_ratio or 0, row.working_set_ratio or 0)
-    return not row.concerns, row.is_gone, -gravity, not row.oom_kills, -fill
+    is_calm = not (row.concerns or row.is_victim)
+    return not row.is_culprit, is_calm, row.is_gone, -gravity, not row.oom_kills, -fill
 
 
 ORDERS: Mapping[str, Callable[[TopRow], Any]] = {
@@ -57,7 +64,10 @@ def top_of(
     *,
     is_capture: bool = False,
     sinks: Sequence[Status] = (),
+    records: Records | None = None,
 ) -> Top:
+    records = records or Records()
+    outlook, blame = records.of(Outlook), records.of(Blame)
     memory, kills = snapshot.memory.node, snapshot.kills
     node = TopNode(
         name=node_name,
@@ -70,6 +80,8 @@ def top_of(
         stall_ratio=memory.stall_ratio,
         oom_kills=sum(kills.node.values()),
         unnamed_pods=memory.unnamed_pods,
+        eviction_headroom_bytes=outlook.headroom,
+        eviction_threshold_bytes=outlook.threshold,
     )
     rows = (*_running(snapshot), *_killed_and_stopped(snapshot), *_whole_pods(snapshot))
     top = Top(
@@ -84,9 +96,35 @@ def top_of(
             for s in (*snapshot.sources, *sinks)
             if not s.up
         ),
-        containers=tuple(structs.replace(r, concerns=_concerns(r, snapshot.time)) for r in rows),
+        containers=tuple(_judged(rows, snapshot, blame)),
+        culprits=blame.culprits,
+        evicted_next=tuple(
+            TopEvictee(pod.namespace, pod.name, working_set, pod.request, pod.priority)
+            for pod, working_set in outlook.evicted_next[:_MOST_NEXT]
+        ),
+        killed_next=tuple(
+            TopKillCandidate(*key, held, adjustment)
+            for key, held, adjustment in outlook.killed_next[:_MOST_NEXT]
+        ),
     )
     return arranged(top, "worst")
+
+
+def _judged(rows: Sequence[TopRow], snapshot: Snapshot, blame: Blame) -> Iterator[TopRow]:
+    pods = {(pod.namespace, pod.name): pod for pod in snapshot.pods if pod.has_spec}
+    culprits = {(culprit.namespace, culprit.pod) for culprit in blame.culprits}
+    for row in rows:
+        request, key = None, (row.namespace, row.pod)
+        if pod := pods.get(key):
+            spec = pod.container(row.container)
+            request = (spec.request or 0) if spec else pod.request
+        yield structs.replace(
+            row,
+            concerns=_concerns(row, snapshot.time),
+            memory_request_bytes=request,
+            is_culprit=row.running and key in culprits,
+            is_victim=blame.suffering.get((*key, row.container or "")) == "node_pressure",
+        )
 
 
 def _gpu(gpu: Gpu) -> TopGpu:

@@ -43,6 +43,7 @@ def container_lines(top: Top, page: Page, shown: slice = slice(None)) -> list[Te
     if is_wide:
         sizes = [_sizes(row.memory_usage_bytes, row.memory_limit_bytes) for row in rows]
         columns.append(Column("", sizes, True))
+    columns.append(Column("REQ", list(map(_request, rows)), True))
     columns.append(Column("SWAP/LIMIT", [_swap(row, bar_width) for row in rows]))
     if is_wide:
         sizes = [_sizes(row.swap_usage_bytes, row.swap_limit_bytes) for row in rows]
@@ -71,9 +72,23 @@ def _names(top: Top, rows: Sequence[TopRow], room: int | None) -> list[Text]:
         namespace = None if is_tight and len(namespaces) == 1 else row.namespace
         container = None if is_tight and siblings[row.namespace, row.pod] == 1 else row.container
         container = container if row.container else "(pod)"
-        style = _CONCERNS[row.concerns[0]][1] if row.concerns else ""
-        names.append(fitted((namespace, row.pod, container), room, style))
+        names.append(fitted((namespace, row.pod, container), room, _trouble(row)[1]))
     return names
+
+
+def _trouble(row: TopRow) -> tuple[str, str]:
+    """The gravest, with its style."""
+    if row.is_culprit:
+        return "takes others' memory", BAD
+    if row.is_victim and "killed" not in row.concerns:
+        return "pushed out of RAM", BAD
+    return _CONCERNS[row.concerns[0]] if row.concerns else ("", "")
+
+
+def _request(row: TopRow) -> Text:
+    request = row.memory_request_bytes
+    style = BAD if row.is_culprit else "" if request else FAINT
+    return Text("-" if request is None else short_size(request) if request else "none", style)
 
 
 def _style(row: TopRow, concern: Concern, otherwise: str = "") -> str:
@@ -158,7 +173,7 @@ def _kills(row: TopRow) -> Text:
 
 
 def _note(row: TopRow, now: float) -> Text:
-    if row.last_kill and row.concerns[:1] in ((), ("killed",)):
+    if row.last_kill and _trouble(row)[0] in ("", "killed"):
         age = duration(max(now - row.last_kill.time, 0))
         return Text(f"killed {age} ago", _style(row, "killed", FAINT))
-    return Text(*_CONCERNS[row.concerns[0]]) if row.concerns else Text()
+    return Text(*_trouble(row))

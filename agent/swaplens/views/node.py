@@ -7,6 +7,7 @@ from rich.text import Text
 from swaplens.api.schema.top import Top, TopGpu, TopUnit, share
 from swaplens.model.thresholds import STALL_RATIO, THRASH_BYTES_PER_SECOND
 from swaplens.text import counted, size, timestamp
+from swaplens.views.outlook import outlook_lines
 from swaplens.views.terminal import BAD, FAINT, GOOD, WARY, Page, bar, outside
 
 _MOST_UNITS = 3
@@ -17,6 +18,7 @@ _FULL_RAM, _FULL_SWAP = 0.9, 0.8
 def node_lines(top: Top, origin: str, page: Page) -> list[Text]:
     width = 10 if page.width < 100 else 20
     lines = [_title(top, origin), *_memory(top, width), *_gpus(top, width), *_troubles(top)]
+    lines += outlook_lines(top, page)
     for line in lines if page.may_cut else ():
         line.truncate(page.width, overflow="ellipsis")
     return lines

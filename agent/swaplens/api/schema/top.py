@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from swaplens.model.entitlement import NoSwapReason
+from swaplens.model.incidents.schema import Culprit, ProcessUse
 from swaplens.model.oom.incident import Limit, from_limit
 from swaplens.model.snapshot import Boundary, SwapVerdict
 
@@ -74,6 +75,10 @@ class TopRow(Struct, frozen=True, gc=False):
     is_gone: bool = False  # Its pod has ended or was deleted.
     file_refault_bytes_per_second: float | None = None
     io_stall_ratio: float | None = None
+    memory_request_bytes: int | None = None
+    is_culprit: bool = False  # Its pod took the memory that others are losing.
+    is_victim: bool = False  # Under its limit, it loses pages because the node is short.
+    processes: tuple[ProcessUse, ...] | None = None  # Only `top POD` asks for them.
 
     @property
     def worst_stall(self) -> float | None:
@@ -107,6 +112,24 @@ class TopNode(Struct, frozen=True):
     stall_ratio: float | None
     oom_kills: int
     unnamed_pods: int | None
+    eviction_headroom_bytes: int | None = None
+    eviction_threshold_bytes: int | None = None  # 0 where the kubelet has none for memory.
+
+
+class TopEvictee(Struct, frozen=True):
+    namespace: str
+    pod: str
+    working_set_bytes: int
+    request_bytes: int
+    priority: int
+
+
+class TopKillCandidate(Struct, frozen=True):
+    namespace: str
+    pod: str
+    container: str
+    held_bytes: int  # In RAM and in swap.
+    oom_score_adj: int
 
 
 class TopUnit(Struct, frozen=True):
@@ -126,6 +149,9 @@ class Top(Struct, frozen=True):
     units: tuple[TopUnit, ...]
     down: tuple[TopProblem, ...]
     containers: tuple[TopRow, ...]
+    culprits: tuple[Culprit, ...] = ()  # Only while the node is short of memory.
+    evicted_next: tuple[TopEvictee, ...] = ()  # The first few, in the kubelet's order.
+    killed_next: tuple[TopKillCandidate, ...] = ()  # In the kernel's, were the node to run out.
 
 
 def share(part: float | None, whole: float | None) -> float | None:
