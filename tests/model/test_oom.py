@@ -8,7 +8,7 @@ from swaplens.model.identity.layout import Layout, lineage
 from swaplens.model.identity.pods import ContainerSpec
 from swaplens.model.journal import Entry, surplus
 from swaplens.model.oom.advice import advice_for
-from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.incident import Incident, MakeUp
 from swaplens.model.oom.ledger import Count, Kill, Ledger
 from swaplens.model.oom.limit_hits import LimitHits
 from swaplens.model.oom.naming import name_new_kills
@@ -38,6 +38,17 @@ def test_a_counter_makes_kills_only_when_two_looks_agree():
     assert reconciler.look(0.2, [], counters(CONTAINER, 5, 1)) == []
     (kill,) = reconciler.look(0.4, [], counters(CONTAINER, 5, 1))
     assert (kill.path, kill.booked, reconciler.is_settled) == (CONTAINER, Count(5, 1), True)
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "is_approximate"), [((1, 0), (3, 1), True), ((2, 1), (5, 1), False)]
+)
+def test_a_group_kill_just_after_a_single_one_is_not_called_exact(first, then, is_approximate):
+    reconciler = Reconciler(Ledger("boot"))
+    for look, counts in enumerate([(0, 0), (0, 0), first, first, then, then]):
+        reconciler.look(look * 0.2, [], counters(CONTAINER, *counts))
+    (kill,) = reconciler.ledger.kills
+    assert (kill.booked, kill.approximate) == (then, is_approximate)
 
 
 def test_three_witnesses_tell_of_one_kill():
@@ -129,6 +140,23 @@ def test_at_swappiness_0_no_advice_offers_swap_alone(swap):
 
     assert "raise vm.swappiness" in advice("container")
     assert "swappiness" not in advice("node")
+
+
+@pytest.mark.parametrize(
+    ("anon", "file", "shmem", "kernel", "is_most", "names_volume"),
+    [
+        (300, 700, 700, 0, True, True),
+        (600, 400, 400, 0, False, True),
+        (3, 4, 4, 993, False, False),  # Slab.
+        (10, 990, 20, 0, False, False),  # A locked model.
+    ],
+)
+def test_shared_memory_is_blamed_only_for_its_share(
+    anon, file, shmem, kernel, is_most, names_volume
+):
+    memory = MakeUp(anon, file, shmem, kernel, None)
+    advice = advice_for(Incident("k", memory=memory, memory_volumes=("shm",)), None)
+    assert ("Most of" in advice, "pod must be deleted" in advice) == (is_most, names_volume)
 
 
 def test_among_small_owners_the_oldest_incident_goes_first():

@@ -1,7 +1,7 @@
 """Which lever to move after a kill."""
 
 from swaplens.model.entitlement import NoSwapReason
-from swaplens.model.oom.incident import Incident, from_limit
+from swaplens.model.oom.incident import Incident, MakeUp, from_limit
 from swaplens.text import size
 
 _ENTITLE: dict[NoSwapReason | None, str] = {
@@ -13,24 +13,32 @@ _ENTITLE: dict[NoSwapReason | None, str] = {
     "kubelet_no_swap": "set the kubelet's swapBehavior to LimitedSwap so that it earns swap",
 }
 _RAISE_SWAPPINESS = "raise vm.swappiness above 0, at which nothing is swapped at a limit"
+_NOTABLE_SHARE = 0.25  # Of the memory. A volume that takes this much can kill the next run too.
 
 
 def advice_for(incident: Incident, no_swap: NoSwapReason | None) -> str:
     """`no_swap` is why the victim has no entitlement, if it has none."""
-    memory, levers = incident.memory, _levers(incident, no_swap)
-    shared = (memory.shmem_bytes or 0) if memory else 0
-    if not memory or shared <= (memory.anon_bytes or 0):
-        return f"{levers[0].upper()}{levers[1:]}."
-    advice = (
-        f"Most of the memory ({size(shared)}) was shared, as /dev/shm and tmpfs files are:"
-        f" shrink that, or {levers}."
-    )
-    if volumes := incident.memory_volumes:
+    levers, (shared, whole) = _levers(incident, no_swap), _shared_and_whole(incident.memory)
+    advice = f"{levers[0].upper()}{levers[1:]}."
+    if 2 * shared > whole:
+        advice = (
+            f"Most of the memory ({size(shared)}) was shared, as /dev/shm and tmpfs files are:"
+            f" shrink that, or {levers}."
+        )
+    if (volumes := incident.memory_volumes) and shared > _NOTABLE_SHARE * whole:
         advice += (
             f" Files in a memory-backed volume ({', '.join(volumes)}) outlive the container and"
             " still count after its restart: to free them, the pod must be deleted."
         )
     return advice
+
+
+def _shared_and_whole(memory: MakeUp | None) -> tuple[int, int]:
+    if memory is None:
+        return 0, 0
+    shared = memory.shmem_bytes or 0
+    files = max(memory.file_bytes or 0, shared)  # The kernel counts shared memory among them.
+    return shared, (memory.anon_bytes or 0) + files + (memory.kernel_bytes or 0)
 
 
 def swappiness_forbids_swap(incident: Incident) -> bool:

@@ -160,6 +160,8 @@ class Reconciler:
     def _add_counted(self, path: str, count: Count) -> list[Kill]:
         """Book the fewest kills that explain `count`."""
         if begun := self._begun(path, count):
+            # It may as well have been a single kill, with a whole group kill just after it.
+            begun.approximate |= count.groups > 0 and count.kills > 0
             self._book(begun, path, begun.booked.plus(count))
             return []
         number, is_exact = self._fewest(path, count)
