@@ -13,7 +13,8 @@ from swaplens.model.snapshot import Status
 
 log = logging.getLogger("swaplens")
 
-_MAX_REMEMBERED = 64
+_MAX_REMEMBERED = 64  # Topics. Past these, only an outage is still logged.
+_DOWN = "down"
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -53,12 +54,12 @@ class Health:
                 self._set(now, problem="")
         if was_down:
             log.info("%s: working again", self.name)
-            self._said.discard("down")
+            self._said.discard(_DOWN)
 
     def failed(self, problem: str) -> None:
         """The whole source is down."""
         self._is_up = False
-        self.stumbled(problem, topic="down")
+        self.stumbled(problem, topic=_DOWN)
 
     def stumbled(self, problem: str, topic: str) -> None:
         """One file or record was bad, and the rest stands."""
@@ -86,7 +87,8 @@ class Health:
                 metric.remove(self.name)
 
     def say_once(self, message: str, topic: str = "") -> None:
-        if (topic or message) not in self._said and len(self._said) < _MAX_REMEMBERED:
+        has_room = len(self._said) < _MAX_REMEMBERED or topic == _DOWN
+        if has_room and (topic or message) not in self._said:
             self._said.add(topic or message)
             log.warning("%s: %s", self.name, message)
 

@@ -15,10 +15,15 @@ from swaplens.model.oom.report import Report
 # "3,1849,76929748,-;text\n": priority, sequence, microseconds since boot, and a flag, which is
 # "c" for a continuation. Documentation/ABI/testing/dev-kmsg
 # A priority below 8 is the kernel's own facility, which no process can write to.
-_RECORD = re.compile(rb"^[0-7],(\d{1,19}),(\d{1,19}),(.)[^;\n]*;(.*)\n", re.MULTILINE)
-_ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
+_RECORD = re.compile(
+    rb"^[0-7],(?P<sequence>\d{1,19}),(?P<microseconds>\d{1,19}),(?P<flag>.)[^;\n]*;(?P<text>.*)\n",
+    re.MULTILINE,
+)
+_ESCAPE = re.compile(rb"\\x(?P<byte>[0-9a-f]{2})")
+# NVRM: Xid (PCI:0000:1a:00): 79, GPU has fallen off the bus.
 _XID = re.compile(
-    r"NVRM: Xid \((?:PCI:)?([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\): (\d{1,9}),"
+    r"NVRM: Xid \((?:PCI:)?(?P<bus>[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\):"
+    r" (?P<number>\d{1,9}),"
 )
 _MAX_CHUNKS = 64  # Of 1 MiB in one pass: twice the largest log buffer that can be built in.
 _MAX_RECORD = 8192
@@ -34,16 +39,20 @@ class LogRecord(NamedTuple):
 
 def parse_records(lines: bytes) -> Iterator[LogRecord]:
     for record in _RECORD.finditer(lines):
-        sequence, microseconds, flag, text = record.groups()
-        plain = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), text[:_MAX_RECORD])
-        message = plain.decode(errors="replace").rstrip("\r")
-        yield LogRecord(int(sequence), int(microseconds) / 1e6, message, flag == b"c", record[0])
+        plain = _ESCAPE.sub(lambda m: bytes([int(m["byte"], 16)]), record["text"][:_MAX_RECORD])
+        yield LogRecord(
+            sequence=int(record["sequence"]),
+            uptime=int(record["microseconds"]) / 1e6,
+            text=plain.decode(errors="replace").rstrip("\r"),
+            continues=record["flag"] == b"c",
+            raw=record[0],
+        )
 
 
 def parse_xid(message: str) -> tuple[str, int] | None:
     """The PCI address and the number in a kernel log message, if it reports an Xid error."""
     match = _XID.match(message)
-    return (match[1], int(match[2])) if match else None
+    return (match["bus"], int(match["number"])) if match else None
 
 
 def records_of_interest(lines: bytes) -> bytes:

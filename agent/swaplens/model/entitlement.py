@@ -48,5 +48,5 @@ def entitlement(
     if request > node_memory:
         return Entitlement(0, "unknown")
     # The kubelet's float64 steps in its order, then the kernel's rounding to a page.
-    earned = int(float(request) / float(node_memory) * float(node_swap)) // page_size * page_size
-    return Entitlement(earned, None if earned else "unknown")
+    size = int(float(request) / float(node_memory) * float(node_swap)) // page_size * page_size
+    return Entitlement(size, None if size else "unknown")
