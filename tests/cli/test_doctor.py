@@ -129,6 +129,66 @@ def test_a_quarter_of_ram_is_advised(tmp_path, swap):
     assert "16 GiB" in text
 
 
+def test_with_no_swap_it_says_who_would_earn_how_much(tmp_path):
+    node = well_kept(FakeNode(tmp_path / "other", swap=0))  # 4 of 64 GiB earns 1 of 16.
+    node.add_pod("database", qos="Guaranteed", server={"request": GIB, "limit": GIB})
+    checks = doctor(*node.flags, "--no-gpu")
+    assert checks["swap granted"]["message"] == (
+        "with 16 GiB of swap, 1 of 2 containers would earn 1 GiB in all: default/vllm/server 1 GiB"
+    )
+    assert checks["safe to swap"]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("damage", "check"),
+    [
+        (put("sys/block/sda/queue/rotational", "1\n"), "swap device"),
+        (put("sys/block/sda/device/model", "PersistentDisk  \n"), "swap device"),
+        (put("sys/block/sda/size", f"{8 * GIB // 512}\n"), "swap device"),
+        (put("proc/sys/vm/swappiness", "0\n"), "swappiness"),
+        (put("sys/fs/cgroup/system.slice/memory.swap.max", "max\n"), "services"),
+    ],
+)
+def test_swap_is_not_safe_to_turn_on_until_each_obstacle_is_gone(tmp_path, damage, check):
+    node = well_kept(FakeNode(tmp_path / "other", swap=0))
+    damage(node)
+    found = complaints(*node.flags, "--no-gpu")
+    assert found.keys() == {"swap size", check, "safe to swap"}
+    assert found["safe to swap"].endswith(f"see above: {check}.")
+
+
+@pytest.mark.parametrize(
+    ("zram_gib", "zswap", "status", "words"),
+    [
+        (0, "Y", "ok", "zswap is on; its pool counts"),
+        (16, "N", "ok", "zram holds 1 GiB in 256 MiB"),
+        (48, "N", "warn", "charged to no container"),
+        (16, "Y", "warn", "in front of zram"),
+    ],
+)
+def test_it_knows_zswap_and_zram(node, zram_gib, zswap, status, words):
+    write(node.root / "sys/module/zswap/parameters/enabled", f"{zswap}\n")
+    if zram_gib:
+        area = f"/dev/zram0 partition {zram_gib << 20} {1 << 20} 100"
+        write(node.root / "proc/swaps", f"Filename Type Size Used Priority\n{area}\n")
+        write(node.root / "sys/block/zram0/mm_stat", f"{GIB} {GIB // 5} {GIB // 4} 0 0 0 0 0 0\n")
+    compression = doctor(*node.flags, "--no-gpu")["compression"]
+    assert compression["status"] == status
+    assert words in compression["message"]
+
+
+def test_with_a_url_alone_it_reports_the_agents_node(node, tmp_path):
+    write(node.root / "proc/sys/vm/swappiness", "17\n")
+    with serving(tmp_path / "agent", *node.flags) as agent:
+        remote = doctor("--url", agent.url)
+        assert doctor(env=os.environ | {"SWAPLENS_URL": agent.url}) == remote
+    assert remote["swappiness"]["message"] == "vm.swappiness is 17"
+    assert remote.pop("agent")["status"] == "ok"
+    assert remote == doctor(*node.flags)
+    unreachable = swaplens("doctor", "--url", agent.url)
+    assert (unreachable.returncode, unreachable.stdout) == (1, "")
+
+
 def test_swap_that_no_pod_earns_is_not_blamed_on_the_kubelet(node):
     node.pods[0].delete()
     node.add_pod("database", qos="Guaranteed", server={"request": GIB, "limit": GIB})

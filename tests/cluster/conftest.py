@@ -66,3 +66,11 @@ def agents(tmp_path_factory, api):
         server.kill()
         eventually(lambda: "vllm-0" in secure.stdout, 60)
         yield {"calm": urlsplit(plain.url).port, "hurt": urlsplit(secure.url).port}
+
+
+@pytest.fixture
+def both(cluster, agents):
+    cluster.add_agent("calm", agents["calm"])
+    cluster.add_agent("hurt", agents["hurt"], has_tls=True)
+    cluster.settle()
+    return cluster

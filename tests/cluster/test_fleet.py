@@ -30,13 +30,6 @@ def causes(answers):
     return {gap.node: gap.cause for gap in answers.gaps}
 
 
-@pytest.fixture
-def both(cluster, agents):
-    cluster.add_agent("calm", agents["calm"])
-    cluster.add_agent("hurt", agents["hurt"], has_tls=True)
-    return cluster
-
-
 def test_it_reads_several_pages_over_one_forward_with_and_without_tls(both):
     answers = fleet_of(both).ask(lambda agent: (name_of(agent), [p.name for p in agent.pods()]))
     assert answers.by_node == {"calm": ("calm", ["web"]), "hurt": ("hurt", ["vllm-0"])}

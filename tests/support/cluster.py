@@ -14,6 +14,7 @@ from tests.support.programs import eventually, free_port
 
 AGENT_LABELS = {"app.kubernetes.io/name": "swaplens"}
 HUNG = "hung"
+LONG_AGO = "2020-01-01T00:00:00Z"
 PLUGIN = [sys.executable, "-c", "from swaplens.cli.plugin import main; main()"]
 
 
@@ -30,6 +31,7 @@ class Kubelet:
 
     def __init__(self, certificate, key):
         self.ports, self.forwards, self.port = {}, [], free_port()
+        self._writers = set()
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(certificate, key)
 
@@ -47,6 +49,11 @@ class Kubelet:
     def __exit__(self, *_):
         self._run(self._runner.cleanup())
         self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def hang_up(self):
+        """As if every pod closed its connections."""
+        for writer in list(self._writers):
+            self._loop.call_soon_threadsafe(writer.close)
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
@@ -74,12 +81,14 @@ class Kubelet:
                     await socket.send_bytes(b"\0" + data)
             await socket.close()
 
+        self._writers.add(writer)
         copying = asyncio.create_task(to_client())
         try:
             async for message in socket:
                 if message.type == WSMsgType.BINARY and message.data[0] == 0:
                     writer.write(message.data[1:])
         finally:
+            self._writers.remove(writer)
             copying.cancel()
             writer.close()
         return socket
@@ -123,7 +132,9 @@ class Cluster:
         state = {"waiting": {"reason": waiting}} if waiting else {"running": {}}
         status = {
             "phase": "Running",
-            "conditions": [{"type": "Ready", "status": str(not waiting)}],
+            "conditions": [
+                {"type": "Ready", "status": str(not waiting), "lastTransitionTime": LONG_AGO}
+            ],
             "containerStatuses": [{"name": spec["containers"][0]["name"], "state": state}],
         }
         self.api.call("PATCH", f"{pods}/{name}/status", {"status": status})

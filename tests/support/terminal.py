@@ -128,10 +128,10 @@ class Tmux:
 
 
 @contextmanager
-def in_terminal(folder, *arguments, columns=80, rows=24, variables=""):
+def in_terminal(folder, *arguments, columns=80, rows=24, variables="", program=SWAPLENS):
     """A command in tmux. After it, the screen shows its exit status and the terminal's modes."""
     tmux = Tmux(folder / "tmux")
-    command = shlex.join([*SWAPLENS, *map(str, arguments)])
+    command = shlex.join([*program, *map(str, arguments)])
     after = "echo exit $? $(stty -a | grep -oE -- '-?icanon'); read _"
     script = f"trap : INT; env -u COLUMNS -u NO_COLOR {variables} {command}; {after}"
     tmux("new-session", "-d", "-x", columns, "-y", rows, "sh", "-c", script)

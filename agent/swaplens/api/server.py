@@ -75,7 +75,7 @@ class Certificate:
     def _load(self) -> None:
         if (stamps := [file.stat().st_mtime_ns for file in self._files]) != self._stamps:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*self._files)
+            context.load_cert_chain(*self._files, password="")  # Else it would prompt for one.
             self._context, self._stamps = context, stamps
 
 

@@ -1,28 +1,24 @@
 """`swaplens oom`."""
 
-import difflib
-import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from swaplens.cli.cluster import exit_if_partial
 from swaplens.cli.options import option
 from swaplens.cli.origin import OriginFlags, chosen_flag, origin_options, output_option
 from swaplens.cli.values import PATH
 from swaplens.client.incident_log import open_log, read_log
+from swaplens.client.kills import FoundKills, ask_for_kills, find_kills, merged
 from swaplens.client.origins import KillHistory
-from swaplens.client.selection import (
-    counted_kills,
-    incidents_named,
-    oldest_first,
-    pods_named,
-    pods_of_workload,
-)
 from swaplens.errors import SwaplensError
 from swaplens.logs import hide_log
-from swaplens.model.identity.pods import Pod
 from swaplens.text import printable
+
+if TYPE_CHECKING:
+    from swaplens.client.cluster.answers import Gap
 
 
 @click.command("oom")
@@ -40,54 +36,70 @@ from swaplens.text import printable
 def command(
     origin: OriginFlags, name: str | None, namespace: str | None, output: str, log_file: Path | None
 ) -> None:
-    """List the OOM kills of a node, or explain one.
+    """List the OOM kills of a node or a cluster, or explain one.
 
-    Given a pod, a workload or a system service, it explains the latest kill. With no source given
-    it asks the agent on this machine, and else reads the node.
+    Given a pod, a workload or a system service, it explains the latest kill. With no source given,
+    plain swaplens asks the agent on this machine, and else reads the node.
 
     \b
     Examples:
-      kubectl -n swaplens exec swaplens-x7k2p -- swaplens oom
+      kubectl swaplens oom -n inference
       swaplens oom inference/vllm-0 --url http://gpu-7:10410
       kubectl -n swaplens logs swaplens-x7k2p | swaplens oom --from -
       sudo swaplens oom --host-root / --output json
     """
+    hide_log()
+    if fleet := origin.fleet():
+        answers = ask_for_kills(fleet, name, namespace)
+        source, found = answers.coverage, merged(answers)
+        _check_name(found, name, "the cluster" if len(answers.by_node) > 1 else source, "")
+        _show(found, source, about=(name, namespace), output=output, gaps=answers.gaps)
+        exit_if_partial(answers)
+        return
+    source, history = _read(origin, log_file, about=(name, namespace), announce=output == "json")
+    found = find_kills(history, name, namespace)
+    _check_name(found, name, source, "; it may be on another node")
+    _show(found, source, about=(name, namespace), output=output)
+
+
+def _check_name(found: FoundKills, name: str | None, source: str, otherwise: str) -> None:
+    """The caveats come first, as they may be why the name is unknown."""
+    for caveat in found.caveats:
+        click.echo(printable(f"swaplens: {caveat}"), err=True)
+    if name and found.other_names is not None:
+        hint = f"; did you mean {close}?" if (close := found.closest_name(name)) else otherwise
+        raise SwaplensError(f"{source} knows no OOM kill and no pod by the name {name}{hint}")
+
+
+def _show(
+    found: FoundKills,
+    source: str,
+    *,
+    about: tuple[str | None, str | None],
+    output: str,
+    gaps: Sequence["Gap"] = (),
+) -> None:
+    from swaplens.views.cluster import show_listing
     from swaplens.views.kills import no_kill_lines
     from swaplens.views.oom import explanation, overview, without_details
-    from swaplens.views.terminal import Terminal, show_json
+    from swaplens.views.terminal import Terminal
 
-    hide_log()
-    source, history = _read(origin, log_file, about=(name, namespace), announce=output == "json")
-    for caveat in _caveats(history):
-        click.echo(printable(f"swaplens: {caveat}"), err=True)
-    incidents = oldest_first(i for i in history.incidents if namespace in (None, i.namespace))
-    pods: Sequence[Pod] = ()
-    if name:
-        known = (
-            [p for p in history.pods() if namespace in (None, p.namespace)] if history.pods else []
-        )
-        incidents = incidents_named(incidents, name, known)
-        pods = pods_named(known, name) or pods_of_workload(known, name)
-    total = counted_kills(history.top, name, namespace, pods) if history.top else 0
-    if name and history.pods and not (incidents or pods or total):
-        raise _unknown(name, source, [*(p.name for p in known), *_pod_names(history)])
-    if total > len(incidents):
-        remark = printable(without_details(total - len(incidents), name, source))
+    (name, namespace), incidents, terminal = about, found.incidents, Terminal()
+    if found.counted > len(incidents):
+        remark = printable(without_details(found.counted - len(incidents), name, source))
         if output != "json" and not incidents:
             click.echo(remark)
             return
         click.echo(f"swaplens: {remark}", err=True)
     if output == "json":
-        show_json(incidents)
-        return
-    terminal, now = Terminal(), history.top.time if history.top else time.time()
-    if not name:
+        show_listing(incidents, "incidents", gaps)
+    elif not name:
         within = f" for the namespace {namespace}" if namespace else ""
-        terminal.show(overview(incidents, source + within, now, terminal.page))
+        terminal.show(overview(incidents, source + within, found.now, terminal.page))
     elif incidents:
-        terminal.show(explanation(incidents, source, now, terminal.page))
+        terminal.show(explanation(incidents, source, found.now, terminal.page))
     else:
-        terminal.show(no_kill_lines(name, pods, source, now, terminal.page))
+        terminal.show(no_kill_lines(name, found.pods, source, found.now, terminal.page))
 
 
 def _read(
@@ -109,20 +121,3 @@ def _read(
     with open_log(log_file) as lines:
         incidents, caveat = read_log(with_progress(lines, "Reading", "lines"), name, about=about)
     return name, KillHistory(incidents, caveat=caveat)
-
-
-def _caveats(history: KillHistory) -> list[str]:
-    down = history.top.down if history.top else ()
-    problems = (f"{status.name}: {status.problem}" for status in down if status.name != "gpu")
-    return list(filter(None, (history.caveat, *problems)))
-
-
-def _pod_names(history: KillHistory) -> list[str]:
-    return [incident.pod for incident in history.incidents if incident.pod]
-
-
-def _unknown(name: str, source: str, pods: Sequence[str]) -> SwaplensError:
-    bare = name.rpartition("/")[2]
-    close = difflib.get_close_matches(bare, set(pods) - {bare}, n=1)
-    hint = f"did you mean {close[0]}?" if close else "it may be on another node"
-    return SwaplensError(f"{source} knows no OOM kill and no pod by the name {name}; {hint}")

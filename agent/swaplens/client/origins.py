@@ -131,8 +131,8 @@ def _first_with_rates(snapshots: Iterator[Snapshot]) -> Snapshot:
     while True:
         snapshot = next(snapshots)
         node = snapshot.memory.node
-        growths = {each.growth for each in snapshot.memory.containers if each.anon is not None}
-        lacks_rates = (node.swap_in is not None and node.thrash is None) or growths == {None}
+        rates = {each.thrash for each in snapshot.memory.containers if each.swap_in is not None}
+        lacks_rates = (node.swap_in is not None and node.thrash is None) or rates == {None}
         if not lacks_rates or time.monotonic() > deadline:
             return snapshot
 

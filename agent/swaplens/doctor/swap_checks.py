@@ -1,5 +1,6 @@
 """Checks of who may swap on a node, or would once it has swap."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 
 from swaplens.doctor.facts import Facts, Outcome, SwapLimit
@@ -89,9 +90,9 @@ def _services(facts: Facts) -> Outcome:
     free.sort(key=lambda service: (-(service.swap or 0), "kubelet" not in service.name))
     names = [f"{s.name} ({size(s.swap)} now)" if s.swap else s.name for s in free]
     commands = (
-        f"systemctl set-property {top} MemorySwapMax=0"
+        f"systemctl set-property {shlex.quote(top)} MemorySwapMax=0"
         if top.endswith((".slice", ".service"))
-        else f"echo 0 >/sys/fs/cgroup/{top}/memory.swap.max"
+        else "echo 0 >" + shlex.quote(f"/sys/fs/cgroup/{top}/memory.swap.max")
         for top in sorted({service.slice for service in free})
     )
     verb = "may swap" if facts.snapshot.memory.node.swap_total else "would swap too"

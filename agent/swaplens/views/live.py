@@ -1,60 +1,39 @@
 """Runs `top` on the whole terminal until it is told to quit."""
 
-import os
-import re
-import select
 import signal
-import sys
-import termios
 import threading
-import time
-import tty
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import Generic
 
 from rich.control import Control
 
-from swaplens.api.schema.top import Top
 from swaplens.errors import SwaplensError
+from swaplens.views.keys import pressed, single_keys
 from swaplens.views.terminal import Terminal
-from swaplens.views.top import TopView
-
-_POLL_SECONDS = 0.1
-_KEYPRESS = re.compile(r"\x1b[\[O][\d;]*.|.", re.DOTALL)
-_KEYS = {
-    sequence: key
-    for key, sequences in {
-        "quit": ("q", "Q", "\x04"),
-        "sort": ("s",),
-        "up": ("k", "\x1b[A", "\x1bOA"),
-        "down": ("j", "\x1b[B", "\x1bOB"),
-        "page_up": ("b", "\x1b[5~"),
-        "page_down": (" ", "\x1b[6~"),
-        "home": ("g", "\x1b[H", "\x1bOH", "\x1b[1~"),
-        "end": ("G", "\x1b[F", "\x1bOF", "\x1b[4~"),
-    }.items()
-    for sequence in sequences
-}
+from swaplens.views.top import Figures, ScrolledView
 
 
-class _Feed(threading.Thread):
+class _Feed(threading.Thread, Generic[Figures]):
     """Reads in the background, so that a slow source never holds up a key."""
 
-    def __init__(self, tops: Iterator[Top | SwaplensError]) -> None:
+    def __init__(self, source: Iterator[Figures | SwaplensError]) -> None:
         super().__init__(daemon=True)
-        self.top: Top | None = None
+        self.figures: Figures | None = None
+        self.count = 0
         self.remark = ""
         self.error: Exception | None = None
         self.has_begun = threading.Event()
-        self._tops = tops
+        self._source = source
 
     def run(self) -> None:
         try:
-            for news in self._tops:
-                if isinstance(news, Top):
-                    self.top, self.remark = news, ""
-                else:
+            for news in self._source:
+                if isinstance(news, SwaplensError):
                     self.remark = f"Stale: {news}"
+                else:
+                    self.figures, self.remark = news, ""
+                    self.count += 1
                 self.has_begun.set()
             self.remark = "End of the recording   q quit"
         except Exception as error:
@@ -62,54 +41,37 @@ class _Feed(threading.Thread):
         self.has_begun.set()
 
 
-def show_live(terminal: Terminal, view: TopView, tops: Iterator[Top | SwaplensError]) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+def show_live(
+    terminal: Terminal, view: ScrolledView[Figures], source: Iterator[Figures | SwaplensError]
+) -> None:
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):  # None on Windows.
         signal.signal(number, signal.default_int_handler)
-    feed = _Feed(tops)
+    feed = _Feed(source)
     with suppress(KeyboardInterrupt):
         feed.start()
-        feed.has_begun.wait()
+        while not feed.has_begun.wait(0.2):  # On Windows, Ctrl-C ends no endless wait.
+            pass
         if not feed.error:
             _draw(terminal, view, feed)
+    terminal.console.show_cursor()  # Ctrl-C may have cut a progress bar short.
     if feed.error:
         raise feed.error
 
 
-def _draw(terminal: Terminal, view: TopView, feed: _Feed) -> None:
+def _draw(terminal: Terminal, view: ScrolledView[Figures], feed: _Feed[Figures]) -> None:
     console, drawn = terminal.console, None
-    with _single_keys(), console.screen() as screen:
-        while (top := feed.top) and not feed.error:
-            state = (top.time, feed.remark, console.size, view.order, view.first_row)
+    with single_keys(), console.screen() as screen:
+        while not feed.error:
+            state = (feed.count, feed.remark, console.size, view.order, view.first_row)
+            if (figures := feed.figures) is None:
+                return
             if state != drawn:
-                lines = view.screen(top, terminal.page, console.height, feed.remark)
+                lines = view.screen(figures, terminal.page, console.height, feed.remark)
                 with console:  # One write, so that nothing flickers.
                     console.control(Control.home())
                     screen.update(terminal.joined(lines))
                 drawn = state
-            for key in _pressed():
+            for key in pressed():
                 if key == "quit":
                     return
                 view.press(key)
-
-
-def _pressed() -> list[str]:
-    if not sys.stdin.isatty():
-        time.sleep(_POLL_SECONDS)
-    elif select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
-        typed = os.read(sys.stdin.fileno(), 1024).decode(errors="replace") or "q"
-        return [_KEYS.get(sequence, "") for sequence in _KEYPRESS.findall(typed)]
-    return []
-
-
-@contextmanager
-def _single_keys() -> Iterator[None]:
-    if not sys.stdin.isatty():
-        yield
-        return
-    before = termios.tcgetattr(sys.stdin)
-    try:
-        tty.setcbreak(sys.stdin)
-        yield
-    finally:
-        with suppress(termios.error):  # The terminal may have hung up.
-            termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)

@@ -1,6 +1,8 @@
 """The whole screen of `top`, and where the live view stands in it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from rich.text import Text
 
@@ -11,29 +13,43 @@ from swaplens.views.containers import container_lines
 from swaplens.views.node import node_lines
 from swaplens.views.terminal import BAD, FAINT, Page, outside
 
+Figures = TypeVar("Figures")
+
 _LEAST_ROWS = 3
 
 
 @dataclass
-class TopView:
+class ScrolledView(ABC, Generic[Figures]):
+    """A head above a table."""
+
     origin: str
     order: str = "worst"
     namespace: str | None = None
     first_row: int = 0
     rows_a_page: int = 1
 
-    def whole(self, top: Top, page: Page) -> list[Text]:
-        top = arranged(top, self.order, self.namespace)
-        return [*node_lines(top, self.origin, page), Text(), *self._table(top, page, slice(None))]
+    @abstractmethod
+    def head(self, figures: Figures, page: Page) -> list[Text]: ...
 
-    def screen(self, top: Top, page: Page, height: int, remark: str = "") -> list[Text]:
+    @abstractmethod
+    def row_count(self, figures: Figures) -> int: ...
+
+    @abstractmethod
+    def table(self, figures: Figures, page: Page, shown: slice) -> list[Text]: ...
+
+    def whole(self, figures: Figures, page: Page, most: int | None = None) -> list[Text]:
+        lines = [*self.head(figures, page), Text(), *self.table(figures, page, slice(most))]
+        if most and (count := self.row_count(figures)) > most:
+            lines.append(Text(f"The first {most:,} of {count:,} rows. --rows 0 shows all.", FAINT))
+        return lines
+
+    def screen(self, figures: Figures, page: Page, height: int, remark: str = "") -> list[Text]:
         """Exactly `height` lines, the last of them for the keys."""
-        top = arranged(top, self.order, self.namespace)
-        head = node_lines(top, self.origin, page)[: max(height - 3 - _LEAST_ROWS, 1)]
-        count, self.rows_a_page = len(top.containers), max(height - len(head) - 3, 1)
+        head = self.head(figures, page)[: max(height - 3 - _LEAST_ROWS, 1)]
+        count, self.rows_a_page = self.row_count(figures), max(height - len(head) - 3, 1)
         self.first_row = max(min(self.first_row, count - self.rows_a_page), 0)
         shown = slice(self.first_row, min(self.first_row + self.rows_a_page, count))
-        lines = [*head, Text(), *self._table(top, page, shown), *[Text()] * height]
+        lines = [*head, Text(), *self.table(figures, page, shown), *[Text()] * height]
         place = f"{shown.start + 1}-{shown.stop} of " if count > self.rows_a_page else ""
         keys = f"{place}{counted(count, 'row')}   s sort: {self.order}   ↑↓ PgUp PgDn   q quit"
         return [*lines[: height - 1], outside(remark, BAD) if remark else Text(keys, FAINT)]
@@ -46,7 +62,16 @@ class TopView:
             orders = list(ORDERS)
             self.order, self.first_row = orders[(orders.index(self.order) + 1) % len(orders)], 0
 
-    def _table(self, top: Top, page: Page, shown: slice) -> list[Text]:
+
+class TopView(ScrolledView[Top]):
+    def head(self, figures: Top, page: Page) -> list[Text]:
+        return node_lines(figures, self.origin, page)
+
+    def row_count(self, figures: Top) -> int:
+        return sum(not self.namespace or r.namespace == self.namespace for r in figures.containers)
+
+    def table(self, figures: Top, page: Page, shown: slice) -> list[Text]:
+        top = arranged(figures, self.order, self.namespace)
         if top.containers:
             return container_lines(top, page, shown)
         if self.namespace:

@@ -75,7 +75,7 @@ class Fleet:
         """Ask again and again. Nodes that fail are tried apart, so that they hold up no other."""
         kept: dict[PodPort, PodConnection] = {}
         agents = self._find()
-        answers = self._ask(question, agents, kept, self._progress)
+        answers = some_answer(self._ask(question, agents, kept, self._progress))
         retry: Future[tuple[AgentList, Answers[Answer]]] | None = None
         next_retry = time.monotonic() + _RELIST_SECONDS
         while True:
