@@ -328,7 +328,8 @@ def test_what_holds_resources_never_passes_in_silence(manifest, cause):
 def test_capacity_and_quota_are_not_workloads():
     quota = custom("v1", "ResourceQuota", hard={"memory": "1Gi"})
     pool = custom("karpenter.sh/v1", "NodePool", limits={"memory": "1Ti"})
-    assert read(quota, pool, custom("v1", "Service", ports=[])) == ([], [])
+    guest = custom("ray.io/v1", "RayJob", clusterSelector={"ray.io/cluster": "a"})
+    assert read(quota, pool, guest, custom("v1", "Service", ports=[])) == ([], [])
 
 
 def test_pods_of_one_owner_are_told_apart_by_role_and_size():

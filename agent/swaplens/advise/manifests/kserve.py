@@ -109,7 +109,9 @@ def llm_service(key: WorkloadKey, body: dict[str, Any], _: RelatedObjects) -> It
 
     A `worker` beside a `template` makes a LeaderWorkerSet of the two.
     """
-    for template in find_templates(key, body):
+    if not (templates := find_templates(key, body)):
+        raise NotJudged("it has no container of its own")
+    for template in templates:
         *path, field = template.at.removeprefix("spec.").split(".")
         component = mapping(body, "spec", *path)
         count = whole(component, "replicas")

@@ -157,8 +157,6 @@ class _Reader:
             if fields := unread_resources(source, templates):
                 more = f" and {len(fields) - 3} more" if len(fields) > 3 else ""
                 raise NotJudged(f"no container is known for {', '.join(fields[:3])}{more}")
-            if not templates:
-                raise NotJudged("it has no container of its own")
         return workloads
 
     @contextmanager
