@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from swaplens.api.exposition import Exposition
+from swaplens.api.incidents import incident_page_json
 from swaplens.collector import Step
 from swaplens.health import Vitals
 from swaplens.host.live import LiveHost
@@ -62,7 +63,7 @@ class Stepper(Journal):
         pods = PodsFile(node.pods_file, None) if pods_file else None
         if store:
             store.open()
-        self.news = []
+        self.news, self.other_news = [], []
         self._store = store
         self._exposition = Exposition()
         self.now = Moment(node.clock(), 0.0)
@@ -77,10 +78,17 @@ class Stepper(Journal):
         return self._store and self._store.recall(collector)
 
     def record(self, collector, kept, news):
-        self.news += [decode_incident(each.entry.json) for each in news]
+        if collector == "kills":
+            self.news += [decode_incident(each.entry.json) for each in news]
+        else:
+            self.other_news += news
         if self._store:
             self._store.save(collector, kept)
             self._store.write()
+
+    def note(self, collector, kept):
+        if self._store:
+            self._store.save(collector, kept, is_urgent=False)
 
     def step(self, seconds, is_tick=False):
         self.now = Moment(self.now.wall + seconds, self.now.steady + seconds)
@@ -101,6 +109,10 @@ class Stepper(Journal):
     @property
     def incidents(self):
         return [json.loads(text) for text in self.published.incidents]
+
+    @property
+    def page(self):
+        return json.loads(incident_page_json(self.published, None))
 
 
 class Served:

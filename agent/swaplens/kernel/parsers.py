@@ -101,8 +101,8 @@ def in_bytes(pages: int | None, page_size: int) -> int | None:
 
 _parse_stat_keys = NamedParser(
     f"""anon file shmem kernel sock swapcached active_file inactive_file unevictable file_mapped
-    zswap hugetlb pgmajfault pgsteal_direct workingset_refault_file workingset_refault_anon slab
-    slab_reclaimable slab_unreclaimable kernel_stack pagetables percpu {SWAP_TRAFFIC_KEYS}"""
+    zswap hugetlb pgmajfault pgsteal pgsteal_direct workingset_refault_file workingset_refault_anon
+    slab slab_reclaimable slab_unreclaimable kernel_stack pagetables percpu {SWAP_TRAFFIC_KEYS}"""
 )
 
 
@@ -132,6 +132,7 @@ def parse_stat(text: bytes, page_size: int) -> Stat:
         major_faults=values["pgmajfault"],
         file_refault=in_bytes(values["workingset_refault_file"], page_size),
         reclaimed=in_bytes(values["pgsteal_direct"], page_size),
+        stolen=in_bytes(values["pgsteal"], page_size),
         swap_in=in_bytes(swap_in, page_size),
         swap_out=in_bytes(pages_swapped_out(values), page_size),
     )

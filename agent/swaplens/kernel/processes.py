@@ -6,20 +6,28 @@ No path, argument or environment of a process leaves this file.
 
 import mmap
 import os
+import re
 import threading
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from swaplens.background import Background
 from swaplens.kernel.cgroup_tree import MOUNT
 from swaplens.kernel.node import parse_meminfo
 from swaplens.kernel.parsers import parse_stat
+from swaplens.model.incidents.schema import ProcessUse, largest
 from swaplens.model.processes import Inspection, Inspections
 
-MAX_PROCESSES = 64  # Of one cgroup. Workers of one server map the same files.
+MAX_LISTED = 1024  # Processes of one cgroup.
+MAX_MAPPED = 64  # Those whose mappings are read. Workers of one server map the same files.
+_NAME = re.compile(rb"Name:\t(.*)")
+_SIZES = re.compile(rb"^(?:VmRSS|VmSwap|RssFile|RssShmem):.*\n", re.M)
 _NOT_CACHE = ("/dev/", "/memfd:", "/SYSV", "/anon_hugepage")  # Devices and shared memory.
 
 
@@ -59,16 +67,29 @@ class Inspector(Background):
 
     def _inspect(self, cgroup: str, *, closely: bool) -> Inspection:
         folder = f"{self._root}/{MOUNT}{cgroup}"
-        pids = list(islice(_pids(folder), MAX_PROCESSES))
-        return Inspection(
-            borrowed=self._borrowed(folder, pids),
-            mapped_files=self._mapped_files(pids) if closely and pids else None,
+        pids = list(islice(pids_in(folder), MAX_LISTED))
+        statuses, processes = [], []
+        for pid in pids:
+            # psutil would take the process's memory lock for its swap. This file takes none:
+            # Name:\tpython3
+            # VmRSS:\t  153600 kB
+            text = _read(f"{self._root}/proc/{pid}/status")
+            statuses.append(status := parse_meminfo(b"".join(_SIZES.findall(text))))
+            if (name := _NAME.match(text)) and "VmRSS" in status:
+                called = name[1].decode(errors="replace")
+                processes.append(ProcessUse(called, pid, status["VmRSS"], status.get("VmSwap")))
+        found = Inspection(
+            borrowed=self._borrowed(folder, statuses),
+            mapped_files=self._mapped_files(pids[:MAX_MAPPED]) if closely and pids else None,
         )
+        if processes:
+            return structs.replace(found, processes=largest(processes), time=time.time())
+        # An eviction is known only once they have gone, so the last listing stays.
+        last = self.latest.get(cgroup, found)
+        return structs.replace(found, processes=last.processes, time=last.time)
 
-    def _borrowed(self, folder: str, pids: Collection[int]) -> int | None:
+    def _borrowed(self, folder: str, statuses: Collection[Mapping[str, int]]) -> int | None:
         """By the process that maps most. psutil does not tell files from shared memory."""
-        # /proc/PID/status has lines as meminfo's: "RssFile:\t  153600 kB".
-        statuses = [parse_meminfo(_read(f"{self._root}/proc/{pid}/status")) for pid in pids]
         if not (resident := [(s["RssFile"], s["RssShmem"]) for s in statuses if "RssShmem" in s]):
             return None
         files, shared = max(resident)
@@ -104,14 +125,14 @@ class Inspector(Background):
             return None
 
 
-def _pids(folder: str) -> Iterator[int]:
+def pids_in(folder: str) -> Iterator[int]:
     """Those of the cgroup and of all below it."""
     # cgroup.procs is "812\n815\n", with 0 for a process outside the reader's PID namespace.
     yield from filter(None, map(int, _read(f"{folder}/cgroup.procs").split()))
     with suppress(OSError):
         if os.stat(folder).st_nlink != 2:  # Spares the listing of some 80 files.
             for child in [entry.path for entry in os.scandir(folder) if entry.is_dir()]:
-                yield from _pids(child)
+                yield from pids_in(child)
 
 
 def _read(path: str) -> bytes:

@@ -1,5 +1,6 @@
 """How a collector hands over incidents of any cause, and gets them back after a restart."""
 
+import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -15,7 +16,16 @@ class Entry(NamedTuple):
     owner: str  # The workload, pod or service.
     time: float | None
     end: float | None  # None while it lasts, or where its time is unknown.
-    json: bytes
+    body: bytes
+    is_packed: bool = False
+
+    @property
+    def json(self) -> bytes:
+        return zlib.decompress(self.body) if self.is_packed else self.body
+
+    def packed(self) -> "Entry":
+        """The same in a third of the memory."""
+        return self._replace(body=zlib.compress(self.json), is_packed=True)
 
 
 class Notice(NamedTuple):
@@ -53,6 +63,9 @@ class Journal:
 
     def record(self, collector: str, kept: Kept, news: Sequence[News]) -> None:
         """Replace what is kept for this collector, and tell the news."""
+
+    def note(self, collector: str, kept: Kept) -> None:
+        """The same with no news, and not worth a write: it goes with the next, or at the exit."""
 
 
 def surplus(entries: Collection[Entry], most: int) -> list[str]:

@@ -29,6 +29,7 @@ class Stat(Struct, frozen=True, gc=False):
     major_faults: int | None = None
     file_refault: int | None = None
     reclaimed: int | None = None  # By tasks that had to wait for it, as at a limit.
+    stolen: int | None = None  # By any reclaim.
     swap_in: int | None = None
     swap_out: int | None = None
 

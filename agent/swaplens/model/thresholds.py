@@ -10,6 +10,16 @@ RECENT_SECONDS = 600  # For how long a kill is news.
 THRASH_BYTES_PER_SECOND = 1 << 20  # Read back from swap, or read again from files.
 STALL_RATIO = 0.05  # Of the time, for memory or for I/O.
 
+EPISODE_OPEN_SECONDS = 20  # Of harm, before it is an incident.
+EPISODE_CALM_SECONDS = 60  # Without harm, before that has ended.
+
+NODE_SHORT_RATIO = 0.05  # Of its RAM. With less available, a node is short of memory.
+CULPRIT_GROWTH_RATIO = 0.02  # Of the node's RAM: the least growth that stands out.
+CULPRIT_EXCESS_RATIO = 0.1  # Of the node's RAM: over its request, for one that has not grown.
+
+VOLUME_FULL_RATIO = 0.9  # Of a memory-backed volume's size.
+VOLUME_LIMIT_RATIO = 0.8  # Of the limit, for a demand of which such a volume is half or more.
+
 HIGH_SWAP_RATIO = 0.5  # Of the entitlement.
 HIGH_SWAP_BYTES = 16 << 20
 

@@ -17,8 +17,12 @@ from swaplens.kernel.swappiness import SwappinessCollector
 from swaplens.kube.evictions import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
 from swaplens.model.incidents.desk import Desk
+from swaplens.model.incidents.growth import Growth
 from swaplens.model.journal import Journal
 from swaplens.sampling.census import CensusCollector
+from swaplens.sampling.incidents.annexes import AnnexCollector
+from swaplens.sampling.incidents.episodes import EpisodeCollector
+from swaplens.sampling.incidents.filing import FilingCollector
 from swaplens.sampling.kill_scene import SceneFinder
 from swaplens.sampling.kill_tracker import KillTracker, is_counting, killed_pods
 from swaplens.sampling.kill_watch import KillWatch
@@ -47,7 +51,7 @@ def collectors(
     cgroups, node = source("cgroups"), source("node")
     node_files, cgroup_files = NodeFiles(host, node), CgroupFiles(host, cgroups)
     scenes = SceneFinder(cgroup_files, node_files)
-    desk = Desk()
+    desk, growth = Desk(), Growth()
     return [
         *([KernelLog(source("kernel_log"), host, node_files.boot_time)] * inputs.kernel_log),
         PodCollector(source("pods"), host, inputs.pods),
@@ -62,4 +66,7 @@ def collectors(
         GpuTracker(source("gpu"), host, inputs.gpu),
         *([CudaOomCollector(source("pods"), host, desk)] * inputs.pod_logs),
         KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, journal=journal),
+        EpisodeCollector(cgroups, desk, growth),
+        AnnexCollector(cgroups, desk),
+        FilingCollector(cgroups, desk, growth, node_name=inputs.node_name, journal=journal),
     ]

@@ -53,12 +53,14 @@ class IncidentStore:
         with self._changed:
             return self._unrecalled.pop(collector, None)
 
-    def save(self, collector: str, kept: Kept) -> None:
+    def save(self, collector: str, kept: Kept, *, is_urgent: bool = True) -> None:
+        """What is not urgent waits for the next write."""
         with self._changed:
             if collector not in self._unrecalled:  # Else it lacks what the file holds.
                 self._kept[collector] = kept
-                self._saves += 1
-                self._changed.notify_all()
+                if is_urgent:
+                    self._saves += 1
+                    self._changed.notify_all()
 
     def check(self) -> None:
         """Called from another thread, since one that hangs on the disk cannot report on itself."""

@@ -49,6 +49,10 @@ class Sinks(Journal):
             self._store.save(collector, kept)
             self._store.flush(_STORE_PATIENCE if self._store.health.is_up else 0)
 
+    def note(self, collector: str, kept: Kept) -> None:
+        if self._store:
+            self._store.save(collector, kept, is_urgent=False)
+
     def flush(self, seconds: float) -> None:
         """Before the agent ends. Waits at most this long for each sink."""
         if self._store:

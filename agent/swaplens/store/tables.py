@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from swaplens.model.incidents import stored as others
 from swaplens.model.journal import Entry, Kept
 from swaplens.model.oom import stored as kills
 from swaplens.model.oom.ledger import Attribution
@@ -27,10 +28,14 @@ class _Decoders(NamedTuple):
 
     incident: Callable[[bytes], object]
     state: Callable[[bytes], object]
+    is_packed: bool = False  # In memory. On disk every incident is plain JSON.
 
 
 # Rows of any other collector are left as they are.
-_COLLECTORS = {kills.COLLECTOR: _Decoders(kills.decode_incident, kills.decode_state)}
+_COLLECTORS = {
+    kills.COLLECTOR: _Decoders(kills.decode_incident, kills.decode_state),
+    others.COLLECTOR: _Decoders(others.decode_incident, others.decode_state, is_packed=True),
+}
 
 
 class NewerFormatError(Exception):
@@ -60,7 +65,7 @@ def _migrate_format_1(database: sqlite3.Connection) -> None:
         entry = Entry(key, kills.CAUSE, "", None, None, text)
         with suppress(ValueError):
             incident = kills.decode_incident(text)
-            entry = kills.entry_of(incident)._replace(json=text)
+            entry = kills.entry_of(incident)._replace(body=text)
             counted_on[key] = Attribution(incident.unit, incident.pod_uid, incident.container)
         entries.append(entry)
     (state,) = database.execute("SELECT CAST(json AS BLOB) FROM state").fetchone() or [None]
@@ -85,7 +90,8 @@ def read(database: sqlite3.Connection) -> tuple[dict[str, Kept], int]:
             " WHERE collector = ? ORDER BY position",
             [collector],
         )
-        entries = tuple(map(Entry._make, rows))
+        plain = (Entry(*row) for row in rows)
+        entries = tuple(map(Entry.packed, plain) if decoders.is_packed else plain)
         (state,) = database.execute(
             "SELECT CAST(json AS BLOB) FROM states WHERE collector = ?", [collector]
         ).fetchone() or [None]
@@ -98,12 +104,15 @@ def _set_bad_rows_aside(
     database: sqlite3.Connection, table: str, collector: str, decode: Callable[[bytes], object]
 ) -> None:
     query = f"SELECT rowid, CAST(json AS BLOB) FROM {table} WHERE collector = ?"
-    for row, text in database.execute(query, [collector]).fetchall():
+    bad = []
+    for row, text in database.execute(query, [collector]):
         try:
             decode(text)
         except ValueError:
-            database.execute("INSERT INTO damaged VALUES (?)", [text])
-            database.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
+            bad.append((row, text))
+    for row, text in bad:
+        database.execute("INSERT INTO damaged VALUES (?)", [text])
+        database.execute(f"DELETE FROM {table} WHERE rowid = ?", [row])
 
 
 def writers(database: sqlite3.Connection) -> dict[str, str]:

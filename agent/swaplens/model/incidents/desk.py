@@ -1,10 +1,12 @@
 """The one way in which a collector opens, updates and ends an incident."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec import Struct, json
+from msgspec import Struct, structs
 
-from swaplens.model.incidents.schema import MemoryIncident, WatchedSpan
+from swaplens.model.incidents.schema import Ending, MemoryIncident, WatchedSpan
+from swaplens.model.incidents.stored import decode_incident
 from swaplens.model.journal import Entry
 
 
@@ -13,12 +15,18 @@ class Draft(NamedTuple):
     with_culprits: bool
 
 
+class Marker(NamedTuple):
+    time: float
+    end: float | None
+
+
 class Filed(Struct, frozen=True):
     """What is on file after a step, kills aside."""
 
     entries: tuple[Entry, ...] = ()  # Oldest first.
     watched: tuple[WatchedSpan, ...] = ()  # The last one ends about now.
     dropped_until: float | None = None  # The time of the newest incident that made room.
+    markers: Mapping[tuple[str, ...], Marker] = {}  # The recent ones, by container and cause.
 
 
 class Desk:
@@ -36,6 +44,12 @@ class Desk:
         """
         self.drafts[incident.id] = Draft(incident, with_culprits)
 
+    def end(self, key: str, ending: Ending) -> None:
+        """End an episode at the time when it was last seen."""
+        if incident := self.find(key):
+            end = incident.last_seen or incident.time
+            self.report(structs.replace(incident, end=end, ending=ending))
+
     def knows(self, key: str) -> bool:
         return key in self.drafts or key in self.entries
 
@@ -43,4 +57,4 @@ class Desk:
         if draft := self.drafts.get(key):
             return draft.incident
         entry = self.entries.get(key)
-        return json.decode(entry.json, type=MemoryIncident) if entry else None
+        return decode_incident(entry.json) if entry else None

@@ -14,3 +14,4 @@ class Blame(Struct, frozen=True):
     suffering: Mapping[ContainerKey, Cause] = {}  # The open episodes.
     # Containers whose swap got there because the node ran short, and not at their own limit.
     pushed_out: frozenset[ContainerKey] = frozenset()
+    troubled: frozenset[str] = frozenset()  # Cgroups with an episode, or the first sign of one.

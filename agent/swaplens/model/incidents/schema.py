@@ -3,6 +3,7 @@
 A field is never renamed, and a new one has a default. `None` is a value that is not known.
 """
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -11,6 +12,7 @@ from msgspec import Struct, structs
 from swaplens.model.oom.incident import History, Incident, Limit
 
 FORMAT = 1
+MAX_PROCESSES = 5
 
 Cause = Literal[
     "oom_kill",
@@ -22,8 +24,10 @@ Cause = Literal[
     "cuda_oom",
     "shm_full",
 ]
-# `unwatched`: the agent stopped while it lasted, so `end` is only when it was last seen.
-Ending = Literal["recovered", "container_ended", "unwatched"]
+# `changed`: an incident of another cause took over. `unwatched`: the agent stopped while it lasted,
+# so `end` is only when it was last seen.
+Ending = Literal["recovered", "changed", "container_ended", "unwatched"]
+LimitLevel = Literal["container", "pod"]
 
 
 class Culprit(Struct, frozen=True):
@@ -33,11 +37,14 @@ class Culprit(Struct, frozen=True):
     pod: str | None = None
     unit: str | None = None
     usage_bytes: int = 0  # RAM and swap, without the cache that can be dropped.
-    grew_bytes: int | None = None  # None where it was that large before the agent started.
-    grew_seconds: float | None = None  # The time that this took.
+    grew_bytes: int | None = None  # None where it was that large an hour ago, or at first sight.
+    grew_seconds: float | None = None  # Since it last had its earlier size.
     request_bytes: int | None = None
     over_request_bytes: int | None = None
     is_new: bool = False  # It started within `grew_seconds`.
+    workload_kind: str | None = None
+    workload: str | None = None
+    qos: str | None = None
 
     @property
     def subject(self) -> str:
@@ -94,6 +101,7 @@ class MemoryIncident(Struct, frozen=True, tag_field="kind", tag="incident"):
     time: datetime | None = None  # When the harm began.
     end: datetime | None = None  # None while it lasts. A kill or an eviction ends at `time`.
     ending: Ending | None = None
+    last_seen: datetime | None = None  # Of an episode: the latest reading that showed it.
     node: str | None = None
     namespace: str | None = None
     pod: str | None = None
@@ -108,15 +116,19 @@ class MemoryIncident(Struct, frozen=True, tag_field="kind", tag="incident"):
     qos: str | None = None
     pod_uid: str | None = None
     container_id: str | None = None
+    boundary: LimitLevel | Literal["node"] | None = None  # Of an episode: what it ran into.
     request_bytes: int | None = None
     limit_bytes: Limit = None
     entitlement_bytes: Limit = None
     suggested_limit_bytes: int | None = None  # Only where a higher limit is the lever.
+    demand_bytes: int | None = None
+    mapped_bytes: int | None = None
     swap_read_bytes: int | None = None  # Read back from swap while it lasted.
     file_read_bytes: int | None = None  # Read again from files.
     stall_seconds: float | None = None  # With some task waiting for memory.
     io_stall_seconds: float | None = None
     processes: tuple[ProcessUse, ...] = ()  # The largest first.
+    processes_time: datetime | None = None  # When they were listed.
     history: History | None = None  # In seconds from `time`, which are above 0 once it has begun.
     kill: Incident | None = None  # Without its history, which is above.
     eviction: EvictionDetails | None = None
@@ -140,6 +152,11 @@ class MemoryIncident(Struct, frozen=True, tag_field="kind", tag="incident"):
 class WatchedSpan(Struct, frozen=True):
     start: datetime
     end: datetime
+
+
+def largest(processes: Iterable[ProcessUse]) -> tuple[ProcessUse, ...]:
+    ranked = sorted(processes, key=lambda each: -each.ram_bytes - (each.swap_bytes or 0))
+    return tuple(ranked[:MAX_PROCESSES])
 
 
 def clock_time(epoch_seconds: float) -> datetime:

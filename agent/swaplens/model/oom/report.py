@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from swaplens.model.incidents.schema import ProcessUse
 from swaplens.model.readings import Stat
 
 
@@ -46,3 +47,6 @@ class Report(Struct, frozen=True):
     victim_swap: int | None = None
     node_swap_free: int | None = None
     numa_nodes: str | None = None  # Such as "0,2-3", where only those ran out.
+    tasks: tuple[
+        ProcessUse, ...
+    ] = ()  # The largest that are known to be of the victim's container.

@@ -1,0 +1,56 @@
+"""Gives each new kill what other incidents have: its largest processes, and culprits."""
+
+from msgspec import Struct, structs
+
+from swaplens.collector import Collector, Records, Step
+from swaplens.health import Health
+from swaplens.model.incidents.desk import Desk
+from swaplens.model.incidents.schema import MemoryIncident, ProcessUse
+from swaplens.model.incidents.stored import ANNEX_SUFFIX
+from swaplens.model.oom.stored import decode_incident
+from swaplens.sampling.kill_tracker import KillRecord
+from swaplens.sampling.kill_watch import KillSigns
+
+_MOST_AT_ONCE = 100  # More reports than the kernel's log holds.
+
+
+class Annexed(Struct, frozen=True):
+    kills: tuple[bytes, ...] = ()  # Those that have been looked at.
+
+
+class AnnexCollector(Collector[Annexed]):
+    def __init__(self, health: Health, desk: Desk) -> None:
+        super().__init__(health)
+        self._desk = desk
+        self._tasks: dict[int, tuple[ProcessUse, ...]] = {}  # By the victim's PID.
+
+    def collect(self, step: Step, records: Records) -> Annexed:
+        if (evidence := records.of(KillSigns).evidence) and evidence.reports:
+            self._tasks |= {report.victim.pid: report.tasks for report in evidence.reports}
+            self._tasks = dict(list(self._tasks.items())[-_MOST_AT_ONCE:])
+        kills, done = records.of(KillRecord).incidents, records.of(Annexed)
+        if kills is done.kills:
+            return done
+        seen = set(done.kills)
+        for text in [text for text in kills if text not in seen][-_MOST_AT_ONCE:]:
+            self._annex(text)
+        return Annexed(kills)
+
+    def _annex(self, text: bytes) -> None:
+        kill = decode_incident(text)
+        tasks = self._tasks.get(kill.victim.pid, ()) if kill.victim else ()
+        annex = MemoryIncident(
+            id=kill.id + ANNEX_SUFFIX,
+            cause="oom_kill",
+            time=kill.time,
+            end=kill.time,
+            pod_uid=kill.pod_uid,
+            container=kill.container,
+            container_id=kill.container_id,
+            unit=kill.unit,
+            processes=tasks,
+            processes_time=kill.time if tasks else None,
+        )
+        if (earlier := self._desk.find(annex.id)) and earlier.processes_time == kill.time:
+            annex = structs.replace(annex, processes=earlier.processes)  # PIDs are used again.
+        self._desk.report(annex, with_culprits=kill.boundary in ("node", "allocatable"))
