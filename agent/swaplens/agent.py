@@ -1,5 +1,6 @@
 """Puts the agent together: a node or a capture, the sinks, and the HTTP server."""
 
+import functools
 import gc
 import signal
 import threading
@@ -12,6 +13,7 @@ from swaplens import __version__
 from swaplens.api.endpoints import Endpoints
 from swaplens.api.server import Address, Certificate, Server
 from swaplens.collector import Published
+from swaplens.doctor.served import NodeCheckup, capture_checkup
 from swaplens.health import Vitals
 from swaplens.host.process import lock_in_memory
 from swaplens.kube.events import EventWriter
@@ -41,6 +43,7 @@ def serve_node(
 
     def work() -> None:
         live, vitals = cleanup.enter_context(open_node(node, follow=True)), Vitals()
+        endpoints.offer("doctor", NodeCheckup(node.host_root, live.client, events=events))
         store = IncidentStore(vitals.sink("store"), state_dir) if state_dir else None
         writer = EventWriter(vitals.sink("events"), live.client) if events and live.client else None
         sinks = Sinks(LineWriter(vitals.sink("stdout")), store, writer)
@@ -62,6 +65,7 @@ def serve_capture(
 ) -> None:
     """Play the capture in a loop."""
     endpoints = Endpoints(Replay(path).manifest.node_name, is_capture=True)
+    endpoints.offer("doctor", functools.partial(capture_checkup, path))
     server = Server(listen, endpoints, api_is_open=True)
     server.start()
     host = "127.0.0.1" if listen.host in ("", "0.0.0.0", "::") else listen.host

@@ -20,7 +20,8 @@ from tests.support.programs import REPOSITORY, eventually
 
 def rows(folder):
     with closing(sqlite3.connect(folder / FILE_NAME)) as database:
-        return [key for (key,) in database.execute("SELECT id FROM incidents ORDER BY position")]
+        query = "SELECT id FROM incidents WHERE collector = 'kills' ORDER BY position"
+        return [key for (key,) in database.execute(query)]
 
 
 def test_sigkill_at_any_moment_loses_and_repeats_nothing(node, tmp_path):

@@ -18,10 +18,12 @@ Older kernels, such as 4.19, word the end like this:
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import structs
 
 from swaplens.kernel.parsers import parse_stat
+from swaplens.model.incidents.schema import ProcessUse, largest
 from swaplens.model.oom.report import Charged, KilledProcess, Report
 
 _N = r"(\d{1,19})"
@@ -35,7 +37,11 @@ _STAT = re.compile(r"[a-z_]+ \d{1,19}|(?:[a-z_0-9]+ \d{1,19}\n)+(?:[a-z_0-9]+ ?\
 _MAY_BE_CUT = 900  # The length of such a record.
 _FREE_SWAP = re.compile(rf"Free swap  = {_N}kB")
 # Swap entries follow five columns, or eight where the kernel splits up the RSS.
-_TASK = re.compile(rf"\[ *{_N}\](?:(?: +\d+){{8}}|(?: +\d+){{5}}) +{_N} +-?\d+ .*", re.S)
+_TASK = re.compile(
+    r"\[ *(?P<pid>\d{1,19})\](?: +\d+){3} +(?P<rss>\d{1,19})(?:(?: +\d+){4}| +\d+)"
+    r" +(?P<swap>\d{1,19}) +(?P<adjustment>-?\d{1,4}) (?P<name>.*)",
+    re.S,
+)
 _SUMMARY_START = "oom-kill:constraint="
 _DOMAIN = re.compile(r",oom_memcg=(.*?),task_memcg=", re.S)
 _NUMA = re.compile(
@@ -66,6 +72,13 @@ def is_part_of_report(text: str) -> bool:
     return text.startswith(_SUMMARY_START) or any(part.fullmatch(text) for part in _PARTS)
 
 
+class _Task(NamedTuple):
+    name: str
+    rss_pages: int
+    swap_pages: int
+    adjustment: int
+
+
 @dataclass
 class _Preamble:
     """What the kernel prints before a kill, unless it is rate-limited."""
@@ -73,7 +86,7 @@ class _Preamble:
     started: float
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     stat: list[str] = field(default_factory=list)
-    swap_pages: dict[int, int] = field(default_factory=dict)  # By PID, for all in the domain.
+    tasks: dict[int, _Task] = field(default_factory=dict)  # By PID, for all in the domain.
     free_swap: int | None = None
     summary: str = ""
     old_place: tuple[str, str] | None = None  # The victim's cgroup and the limit's.
@@ -83,7 +96,7 @@ class _Preamble:
 class _Decision:
     report: Report
     last_line: float
-    tasks: dict[int, int]
+    tasks: dict[int, _Task]
     pids: set[int]
 
 
@@ -121,7 +134,7 @@ class ReportAssembler:
         elif choice := _OLD_CHOICE.fullmatch(text):
             self._old_shortage = choice[1]
             if self._preamble:
-                self._preamble.swap_pages.clear()  # Those kernels' task tables have other columns.
+                self._preamble.tasks.clear()  # Those kernels' task tables have other columns.
         elif place := _OLD_PLACE.fullmatch(text):
             self._preamble = self._preamble or _Preamble(uptime)
             self._preamble.old_place = (_path(place[1]), _path(place[2]))
@@ -139,13 +152,16 @@ class ReportAssembler:
         report = Report(sequence, uptime, victim, node_wide)
         preamble, self._preamble, self._last_member = self._preamble, None, None
         if preamble and uptime - preamble.started < _SLOWEST_REPORT_SECONDS:
-            self._open(self._with_preamble(report, preamble), preamble.swap_pages)
+            self._open(self._with_preamble(report, preamble), preamble.tasks)
         elif self._decision and _is_member(self._decision, report):
             decision, group = self._decision, self._decision.report
             self._last_member = (report, group)
             decision.pids.add(victim.pid)
             decision.last_line = uptime
-            self._update(decision, counted=group.counted + 1, processes=len(decision.pids))
+            tasks = self._listed(decision.tasks, [*(each.pid for each in group.tasks), victim.pid])
+            self._update(
+                decision, counted=group.counted + 1, processes=len(decision.pids), tasks=tasks
+            )
         else:
             self._open(report, {})
 
@@ -160,9 +176,17 @@ class ReportAssembler:
             decision.last_line = uptime
             self._update(decision, as_group=True, path=decision.report.path or path)
 
-    def _open(self, report: Report, tasks: dict[int, int]) -> None:
+    def _open(self, report: Report, tasks: dict[int, _Task]) -> None:
         self._decision = _Decision(report, report.uptime, tasks, {report.victim.pid})
-        self._changed[report.sequence] = report
+        self._update(self._decision, tasks=self._listed(tasks, _fellows(report, tasks)))
+
+    def _listed(self, tasks: dict[int, _Task], pids: list[int]) -> tuple[ProcessUse, ...]:
+        page = self._page_size
+        return largest(
+            ProcessUse(task.name, pid, task.rss_pages * page, task.swap_pages * page)
+            for pid in dict.fromkeys(pids)
+            if (task := tasks.get(pid))
+        )
 
     def _update(self, decision: _Decision, **changes: object) -> None:
         decision.report = structs.replace(decision.report, **changes)
@@ -181,7 +205,7 @@ class ReportAssembler:
             is_whole = task.end(1) < task.end()
             path = _path(task[1] if is_whole else task[1].rpartition("/")[0])
         _, limit = preamble.sizes.get("memory", (None, None))
-        swap_pages = preamble.swap_pages.get(report.victim.pid)
+        own = preamble.tasks.get(report.victim.pid)
         stat = "\n".join(preamble.stat).encode() + b"\n"
         return structs.replace(
             report,
@@ -190,7 +214,7 @@ class ReportAssembler:
             domain_limit=limit,
             domain_swap=preamble.sizes["swap"][0] if "swap" in preamble.sizes else None,
             stat=Charged.of(parse_stat(stat, self._page_size)) if preamble.stat else None,
-            victim_swap=None if swap_pages is None else swap_pages * self._page_size,
+            victim_swap=own.swap_pages * self._page_size if own else None,
             node_swap_free=preamble.free_swap,
             numa_nodes=numa[1] or numa[2] if numa else None,
         )
@@ -201,12 +225,22 @@ def _add_detail(preamble: _Preamble, text: str, continues: bool) -> None:
         if continues and len(preamble.summary) < _MAX_SUMMARY:
             preamble.summary += text
     elif task := _TASK.fullmatch(text):
-        preamble.swap_pages[int(task[1])] = int(task[2])
+        preamble.tasks[int(task["pid"])] = _Task(
+            task["name"], int(task["rss"]), int(task["swap"]), int(task["adjustment"])
+        )
     elif free := _FREE_SWAP.fullmatch(text):
         preamble.free_swap = int(free[1]) * 1024
     elif preamble.sizes and _STAT.fullmatch(text):
         whole = text.rpartition("\n")[0] if len(text) > _MAY_BE_CUT else text
         preamble.stat += re.findall(r"[a-z_0-9]+ \d+", whole)
+
+
+def _fellows(report: Report, tasks: dict[int, _Task]) -> list[int]:
+    """The list names no cgroups. Within one pod, a container's processes share an adjustment."""
+    victim, path = report.victim, report.path or ""
+    if victim.pid not in tasks or report.domain not in (path, path.rpartition("/")[0]):
+        return [victim.pid]
+    return [pid for pid, task in tasks.items() if task.adjustment == tasks[victim.pid].adjustment]
 
 
 def _is_member(decision: _Decision, kill: Report) -> bool:

@@ -13,6 +13,7 @@ STALL_RATIO = 0.05  # Of the time, for memory or for I/O.
 EPISODE_OPEN_SECONDS = 20  # Of harm, before it is an incident.
 EPISODE_CALM_SECONDS = 60  # Without harm, before that has ended.
 
+EVICTION_HEADROOM_RATIO = 0.05  # Of the RAM. With less above the kubelet's threshold, one is near.
 NODE_SHORT_RATIO = 0.05  # Of its RAM. With less available, a node is short of memory.
 CULPRIT_GROWTH_RATIO = 0.02  # Of the node's RAM: the least growth that stands out.
 CULPRIT_EXCESS_RATIO = 0.1  # Of the node's RAM: over its request, for one that has not grown.

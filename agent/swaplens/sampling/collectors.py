@@ -14,6 +14,7 @@ from swaplens.kernel.log import KernelLog
 from swaplens.kernel.node import NodeFiles
 from swaplens.kernel.processes import Inspector
 from swaplens.kernel.swappiness import SwappinessCollector
+from swaplens.kernel.volumes import VolumeGauge
 from swaplens.kube.evictions import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
 from swaplens.model.incidents.desk import Desk
@@ -23,6 +24,7 @@ from swaplens.sampling.census import CensusCollector
 from swaplens.sampling.incidents.annexes import AnnexCollector
 from swaplens.sampling.incidents.episodes import EpisodeCollector
 from swaplens.sampling.incidents.filing import FilingCollector
+from swaplens.sampling.incidents.volumes import VolumeCollector
 from swaplens.sampling.kill_scene import SceneFinder
 from swaplens.sampling.kill_tracker import KillTracker, is_counting, killed_pods
 from swaplens.sampling.kill_watch import KillWatch
@@ -32,7 +34,7 @@ from swaplens.sampling.processes import ProcessesCollector
 
 
 class Inputs(NamedTuple):
-    """In a replay `pods`, `gpu` and `inspector` are None, and the host gives what they said."""
+    """In a replay the sources that may block are None, and the host gives what they said."""
 
     host: Host
     pods: PodSource | None = None
@@ -41,6 +43,7 @@ class Inputs(NamedTuple):
     pod_logs: bool = True
     gpu: GpuSource | None = None
     inspector: Inspector | None = None
+    volumes: VolumeGauge | None = None
 
 
 def collectors(
@@ -67,6 +70,7 @@ def collectors(
         *([CudaOomCollector(source("pods"), host, desk)] * inputs.pod_logs),
         KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, journal=journal),
         EpisodeCollector(cgroups, desk, growth),
+        VolumeCollector(source("processes"), host, inputs.volumes, desk),
         AnnexCollector(cgroups, desk),
         FilingCollector(cgroups, desk, growth, node_name=inputs.node_name, journal=journal),
     ]

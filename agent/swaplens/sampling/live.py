@@ -1,5 +1,6 @@
 """Opens the sources of a running node."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import NamedTuple
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.gpu.nvml import Nvml, Pace
-from swaplens.host.live import LiveHost
 from swaplens.kernel.processes import Inspector
+from swaplens.kernel.volumes import VolumeGauge
 from swaplens.kube.client import ApiError, KubeClient
 from swaplens.kube.credentials import in_cluster
 from swaplens.kube.pod_watch import PodWatch
@@ -46,13 +47,18 @@ class LiveNode(NamedTuple):
 @contextmanager
 def open_node(settings: NodeSettings, follow: bool) -> Iterator[LiveNode]:
     """With `follow` off, the sources are good for one sample and cost less."""
+    if sys.platform != "linux":
+        raise SwaplensError("only a Linux node can be read directly: give --cluster or --url")
+    from swaplens.host.live import LiveHost  # Here, as it needs Linux.
+
     host = LiveHost(settings.host_root, follow)
     pods = _pod_source(settings, follow)
     watch = pods if isinstance(pods, PodWatch) else None
     nvml = Nvml(Pace() if follow else _ONLY_POLL) if settings.gpu else None
     inspector = Inspector(settings.host_root) if follow else None
+    volumes = VolumeGauge(settings.host_root) if follow else None
     with ExitStack() as started:
-        for background in filter(None, (nvml, watch, inspector)):
+        for background in filter(None, (nvml, watch, inspector, volumes)):
             background.start()
             started.callback(background.stop)
         if watch:
@@ -67,6 +73,7 @@ def open_node(settings: NodeSettings, follow: bool) -> Iterator[LiveNode]:
             settings.pod_logs,
             nvml,
             inspector=inspector,
+            volumes=volumes,
         )
         yield LiveNode(inputs, host.wait, watch.client if watch else None)
 

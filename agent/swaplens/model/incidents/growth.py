@@ -57,8 +57,7 @@ class _Holder:
 
     @property
     def request(self) -> int | None:
-        pod = self.pod
-        return sum(spec.request or 0 for spec in pod.containers) if pod and pod.has_spec else None
+        return self.pod.request if self.pod and self.pod.has_spec else None
 
     @property
     def over_request(self) -> int | None:

@@ -61,7 +61,7 @@ def _from_spec(pod: Pod, container: str | None) -> dict[str, Any]:
         "workload_kind": pod.workload_kind or None,
         "workload": pod.workload or None,
         "qos": pod.qos,
-        "request_bytes": sum(spec.request or 0 for spec in specs) or None,
+        "request_bytes": (sum(s.request or 0 for s in specs) if container else pod.request) or None,
         "limit_bytes": sum(limits) if limits and all(limits) else None,
     }
 
