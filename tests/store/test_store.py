@@ -20,7 +20,7 @@ from tests.support.programs import REPOSITORY, eventually
 
 def rows(folder):
     with closing(sqlite3.connect(folder / FILE_NAME)) as database:
-        query = "SELECT id FROM incidents WHERE collector = 'kills' ORDER BY position"
+        query = "SELECT id FROM incidents WHERE id NOT LIKE '%+annex' ORDER BY position"
         return [key for (key,) in database.execute(query)]
 
 

@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 1.0
 _MOST_TRIES = 3  # Processes of one container, since any may be ending.
 
 
-class Mount(NamedTuple):
+class WatchedMount(NamedTuple):
     volume: str  # The key of its result.
     cgroup: str  # Of the container that mounts it.
     path: str
@@ -31,9 +31,9 @@ class VolumeGauge(Background):
         super().__init__()
         self.latest: Fullnesses = {}
         self._root = host_root
-        self._mounts: Sequence[Mount] = ()
+        self._mounts: Sequence[WatchedMount] = ()
 
-    def ask(self, mounts: Sequence[Mount]) -> None:
+    def ask(self, mounts: Sequence[WatchedMount]) -> None:
         self._mounts = mounts
 
     def run(self) -> None:
@@ -49,7 +49,7 @@ class VolumeGauge(Background):
         if found != self.latest:
             self.latest = found
 
-    def _fullness(self, mount: Mount) -> Fullness | None:
+    def _fullness(self, mount: WatchedMount) -> Fullness | None:
         for pid in islice(pids_in(f"{self._root}/{MOUNT}{mount.cgroup}"), _MOST_TRIES):
             try:
                 counts = os.statvfs(f"{self._root}/proc/{pid}/root{mount.path}")

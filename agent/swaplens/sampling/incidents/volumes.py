@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kernel.volumes import Mount, VolumeGauge
+from swaplens.kernel.volumes import VolumeGauge, WatchedMount
 from swaplens.model import thresholds
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.members import Member
@@ -79,7 +79,7 @@ class VolumeCollector(Collector[FullVolumes]):
                 for volume in _volumes_of(member):
                     key = f"{member.pod.uid}/{volume.name}"
                     self._volumes.setdefault(key, volume)
-                    mounts.append(Mount(key, member.path, volume.path))
+                    mounts.append(WatchedMount(key, member.path, volume.path))
         if len(mounts) > MAX_MOUNTS:
             self.health.say_once(f"only the {MAX_MOUNTS} busiest memory-backed mounts are watched")
         if self._gauge:
