@@ -8,7 +8,7 @@ import yaml
 
 from swaplens.advise.manifests.files import read_manifests
 from tests.support.history import GIB, MIB
-from tests.support.specs import NODE, advised, container, controller, owned, pod, refusal, run
+from tests.support.specs import NODE, advised, container, controller, owned, pod, read, refusal, run
 
 WEB = pod(container("1Gi", "2Gi"))
 YAML = yaml.safe_dump(WEB)
@@ -161,6 +161,26 @@ def test_wrong_files(given, message):
 def test_an_object_is_not_lost_to_a_missing_separator():
     text = "".join(yaml.safe_dump(pod(container(), name=name)) for name in "ab")
     assert "put --- between objects" in refusal(*NODE, given=text)
+
+
+@pytest.mark.parametrize(
+    ("volume", "limit", "left"),
+    [
+        ({"medium": "Memory"}, "9Gi", 9 << 30),
+        ({"medium": "Memory", "sizeLimit": "2Gi"}, "9Gi", 2 << 30),
+        ({"medium": "Memory"}, None, float("inf")),
+        ({}, "9Gi", 0),
+    ],
+)
+def test_what_an_init_container_can_leave_in_memory(volume, limit, left):
+    mounts = {"volumeMounts": [{"name": "model", "mountPath": "/model"}]}
+    loaded = pod(
+        container(**mounts),
+        container(name="proxy"),
+        initContainers=[container(limit=limit, name="fetch", **mounts)],
+        volumes=[{"name": "model", "emptyDir": volume}],
+    )
+    assert [c.preloaded for c in read(loaded).workloads[0].containers] == [0, left, 0]
 
 
 def test_a_missing_file(tmp_path):

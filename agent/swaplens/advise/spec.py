@@ -93,6 +93,9 @@ class Container(Struct, frozen=True):
     allowed: MemoryRange = MemoryRange()
     gpus: dict[str, Resource] = {}  # By resource name.
     memory_backed_shm: bool = False
+    # The most that init containers can leave in its memory-backed volumes. That counts against
+    # the pod's limit, and in no running container's figures.
+    preloaded: float = 0
     server: ServerMemory = ServerMemory()
     resources_at: str = ""  # The field that sizes it, such as spec.predictor.model.resources.
     autoscaler_recreates: bool = False  # To change its memory request, where it may swap.

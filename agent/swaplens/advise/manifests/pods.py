@@ -1,5 +1,6 @@
 """Turns a pod spec into a workload, filling in what the API server would."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -125,6 +126,7 @@ class PodReader:
             allowed=related.memory_range(namespace),
             gpus=gpus,
             memory_backed_shm=in_memory,
+            preloaded=0 if role == "init" else self._preloaded(container, related),
             server=read_server(launch, shm),
             resources_at=at,
             autoscaler_recreates=role != "init" and related.recreates(self.key, container),
@@ -144,6 +146,22 @@ class PodReader:
             return True, amount(self._template.shm, f"{at}: the size of /dev/shm") or None
         return (True, None) if self.spec.host_ipc else (False, DEFAULT_SHM)
 
+    def _preloaded(self, container: ManifestContainer, related: RelatedObjects) -> float:
+        total = 0.0
+        for volume in self.spec.volumes or ():
+            if volume.empty_dir and volume.in_memory and _mounts(container, volume.name):
+                written = sum(
+                    self._defaulted(init.resources or Resources(), "memory", at, related).limit
+                    or math.inf
+                    for init, role, at in self._containers()
+                    if role == "init" and _mounts(init, volume.name)
+                )
+                bound = amount(
+                    volume.empty_dir.size_limit, f"{self._template.at}.volumes: sizeLimit"
+                )
+                total += min(written, bound or math.inf)
+        return total
+
     def _unknown_claims(
         self, container: ManifestContainer, related: RelatedObjects
     ) -> list[Finding]:
@@ -158,6 +176,10 @@ class PodReader:
             for claim in (container.resources and container.resources.claims) or ()
             if related.claimed_gpus(self.key.namespace, self.spec, claim) is None
         ]
+
+
+def _mounts(container: ManifestContainer, volume: str) -> bool:
+    return any(mount.name == volume for mount in container.volume_mounts or ())
 
 
 def _pod_level(
