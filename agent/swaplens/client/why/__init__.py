@@ -1,0 +1,1 @@
+"""What `why` finds out: the incidents asked about, their cost and their fix."""
