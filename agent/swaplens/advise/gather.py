@@ -172,18 +172,14 @@ def _node(
 
 def _history(question: Question, wanted: Callable[[Run], bool], progress: Progress) -> History:
     # Imported here: urllib3 and ssl would slow every check of a manifest.
-    from swaplens.advise.history.prometheus import Prometheus
     from swaplens.advise.history.runs import read_runs
 
-    tls = ClientTls(question.ca_file, question.cert_file, question.key_file)
-    server = Prometheus(
-        question.prometheus or "", headers=_headers(question), tls=tls, progress=progress
-    )
+    server = question.connect(question.prometheus or "", progress)
     scope = Scope(
         window=question.window,
         end=question.until or time.time(),
         startup=question.startup_time,
-        matchers=tuple(map(_matcher, question.match)),
+        matchers=question.matchers,
         namespaces=(question.namespace,) if question.namespace else (),
     )
     if not (history := read_runs(server, scope, wanted)):
@@ -192,17 +188,3 @@ def _history(question: Question, wanted: Callable[[Run], bool], progress: Progre
             f"in the window of {duration(question.window)}: is the agent scraped?"
         )
     return history
-
-
-def _matcher(text: str) -> str:
-    if not (match := re.fullmatch(r'([a-zA-Z_]\w*)=("?)(.*)\2', text, re.ASCII)):
-        raise UsageError(f"--match {text}: expected LABEL=VALUE, such as cluster=prod")
-    return f"{match[1]}={literal(match[3])}"
-
-
-def _headers(question: Question) -> dict[str, str]:
-    token = question.bearer_token or ""
-    if question.bearer_token_file:
-        token = question.bearer_token_file.read_text("utf-8-sig", errors="replace")
-    headers = {"Authorization": f"Bearer {token.strip()}"} if token.strip() else {}
-    return headers | ({question.tenant_header: question.tenant} if question.tenant else {})

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from msgspec import Struct
-
+from swaplens.advise.history.access import PrometheusAccess
 from swaplens.advise.sizing.ledger import Packing
 from swaplens.advise.sizing.policy import Profile
 from swaplens.advise.spec import WorkloadKey
 
 
-class Question(Struct, frozen=True, kw_only=True):
+class Question(PrometheusAccess, frozen=True, kw_only=True):
     filename: tuple[str, ...]
     cluster: bool
     kubeconfig: Path | None
@@ -26,14 +25,6 @@ class Question(Struct, frozen=True, kw_only=True):
     until: float | None
     startup_time: int
     profile: Profile
-    match: tuple[str, ...]
-    bearer_token: str | None
-    bearer_token_file: Path | None
-    tenant: str | None
-    tenant_header: str
-    ca_file: Path | None
-    cert_file: Path | None
-    key_file: Path | None
     output: str
 
     @property

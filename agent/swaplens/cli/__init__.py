@@ -12,7 +12,7 @@ from swaplens import __version__
 from swaplens.errors import SwaplensError, UsageError
 from swaplens.text import printable
 
-COMMANDS = ("serve", "metrics", "demo", "top", "oom", "doctor", "capture", "advise")
+COMMANDS = ("serve", "metrics", "demo", "why", "top", "oom", "doctor", "capture", "advise")
 _OUTPUT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE, errno.EIO, errno.EBADF)
 
 
@@ -72,6 +72,7 @@ def main() -> None:
     \b
     Examples:
       swaplens demo    serve a recording of a real node
+      swaplens why     learn what hurt a pod, who caused it, and the fix
       swaplens top     see the worst containers of this node
       swaplens oom     list and explain its OOM kills
     """

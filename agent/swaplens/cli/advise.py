@@ -11,6 +11,7 @@ from swaplens.advise.manifests.schema import LARGEST_QUANTITY
 from swaplens.advise.question import Question
 from swaplens.advise.spec import MIB
 from swaplens.cli.options import option
+from swaplens.cli.prometheus import FILE, prometheus_access_options
 from swaplens.cli.values import TIME, Parsed, span
 from swaplens.model.quantity import parse_bytes
 from swaplens.text import printable
@@ -19,7 +20,6 @@ from swaplens.views.terminal import with_progress
 
 EXIT_FINDINGS = 3
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _VIEWS = {
     "table": report.show,
     "json": exports.show_json,
@@ -52,7 +52,7 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
     is_flag=True,
     help="Read pods and node sizes from the cluster. The default without -f or --prometheus.",
 )
-@option("--kubeconfig", type=_FILE, help="Implies --cluster.  [default: as kubectl]")
+@option("--kubeconfig", type=FILE, help="Implies --cluster.  [default: as kubectl]")
 @option("--context", help="A kubeconfig context. Implies --cluster.")
 @option("-n", "--namespace", help="Only this namespace; also that of manifests that name none.")
 @option("--workload", metavar="[KIND/]NAME", help="Only this workload.")
@@ -80,19 +80,8 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
     default="balanced",
     help="Keep swap as a reserve, let start-up bursts swap, never swap, or allow for checkpoints.",
 )
-@option(
-    "--match",
-    multiple=True,
-    metavar="LABEL=VALUE",
-    help="Only series with this label, such as cluster=prod. May be repeated.",
-)
-@option("--bearer-token", metavar="TOKEN", help="For Prometheus. Best given in the environment.")
-@option("--bearer-token-file", type=_FILE, help="A file that holds the token.")
-@option("--tenant", help="The tenant of Mimir or Thanos.")
-@option("--tenant-header", default="X-Scope-OrgID", help="The header that carries the tenant.")
-@option("--ca-file", type=_FILE, help="Trust this authority for Prometheus, not the system's.")
-@option("--cert-file", type=_FILE, help="A client certificate for Prometheus.")
-@option("--key-file", type=_FILE, help="Its key, if that is in a file of its own.")
+@prometheus_access_options
+@option("--ca-file", type=FILE, help="Trust this authority for Prometheus, not the system's.")
 @option("-o", "--output", type=click.Choice(list(_VIEWS)), default="table", help="What to print.")
 @option(
     "--fail-on",

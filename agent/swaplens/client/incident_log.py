@@ -1,4 +1,4 @@
-"""Reads incidents from an agent's log, a kernel log, or what `oom --output json` printed."""
+"""Reads incidents from an agent's log, a kernel log, or what `--output json` printed."""
 
 import io
 import json
@@ -15,12 +15,16 @@ import msgspec
 
 from swaplens.client.pasted_log import PastedLog
 from swaplens.errors import SwaplensError
+from swaplens.model.incidents import schema
+from swaplens.model.incidents.schema import Cause, MemoryIncident, from_kill
 from swaplens.model.oom.incident import FORMAT, Incident
 from swaplens.text import counted, size
 
 MAX_SIZE = 32 << 20  # Of a line or an array. An agent's 1,000 incidents take about a quarter.
 MAX_INCIDENTS = 5000  # The last are kept, and of those no more than MAX_SIZE.
-_KIND = "oom_incident"
+_KINDS = ("oom_incident", "incident")  # A kill's own format, and that of any cause.
+_MENTION = re.compile(r'oom_incident|"kind\\*": ?\\*"incident\\*"')
+_PARTIAL = '"complete": false'  # How the JSON of a cluster begins where nodes are missing.
 _ARRAY = re.compile(r"\s*\[\s*(?:$|[{\]])")  # Unlike the "[pod/name]" of `kubectl logs --prefix`.
 # 2027-01-02T03:04:05.678Z stdout F text
 _CRI_LINE = re.compile(r"\S+ (stdout|stderr) ([PF]) ")
@@ -36,6 +40,12 @@ _KERNEL_CAVEAT = (
 
 class Logged(NamedTuple):
     incidents: list[Incident]
+    caveat: str
+
+
+class LoggedIncidents(NamedTuple):
+    incidents: list[MemoryIncident]
+    is_kernel_log: bool
     caveat: str  # What was left out or assumed, if anything.
 
 
@@ -49,16 +59,26 @@ class _DockerLine(msgspec.Struct):
 class _Head(msgspec.Struct):
     id: str
     format: int = FORMAT
+    kind: str = "oom_incident"
 
 
 def to_incident(text: bytes, origin: str) -> Incident:
+    if kill := _of_any_cause(text, origin).as_kill():
+        return kill
+    raise SwaplensError(f"{origin} holds a malformed incident: it is no kill")
+
+
+def _of_any_cause(text: bytes, origin: str) -> MemoryIncident:
     try:
-        if (version := msgspec.json.decode(text, type=_Head).format) > FORMAT:
+        head = msgspec.json.decode(text, type=_Head)
+        if head.format > (newest := schema.FORMAT if head.kind == "incident" else FORMAT):
             raise SwaplensError(
-                f"{origin} has incidents of format {version}, and this swaplens reads up to"
-                f" {FORMAT}: use a newer one"
+                f"{origin} has incidents of format {head.format}, and this swaplens reads up to"
+                f" {newest}: use a newer one"
             )
-        return msgspec.json.decode(text, type=Incident)
+        if head.kind == "incident":
+            return msgspec.json.decode(text, type=MemoryIncident)
+        return from_kill(msgspec.json.decode(text, type=Incident))
     except (ValueError, RecursionError) as error:
         raise SwaplensError(f"{origin} holds a malformed incident: {error}") from error
 
@@ -76,22 +96,31 @@ def open_log(path: Path) -> Iterator[Iterator[str]]:
 
 
 def read_log(lines: Iterable[str], origin: str, about: Sequence[str | None] = ()) -> Logged:
+    """The kills alone."""
+    logged = read_incidents(lines, origin, about, only="oom_kill")
+    return Logged([kill for each in logged.incidents if (kill := each.as_kill())], logged.caveat)
+
+
+def read_incidents(
+    lines: Iterable[str], origin: str, about: Sequence[str | None] = (), only: Cause | None = None
+) -> LoggedIncidents:
     """Incidents that lack any of the names in `about` are passed over, to leave room."""
     lines = iter(lines)
     first = next(filter(str.strip, lines), "")
     if not first:
-        return Logged([], f"{origin} is empty")
+        return LoggedIncidents([], False, f"{origin} is empty")
     if "\0" in first:
         raise SwaplensError(f"{origin} is not text: unpack a log, and give a capture --recording")
     lines = chain([first], lines)
-    found, kernel = _Found(origin, about), PastedLog()
+    found, kernel, is_partial = _Found(origin, about, only), PastedLog(), False
     if is_ours := bool(_ARRAY.match(first)):
         for item in _array(lines, origin):
             found.add(bytes(item))
     for line in _whole_lines(lines):
         if len(line) >= MAX_SIZE:
             found.skip(f"{origin} has a line of {size(MAX_SIZE)} or more")
-        elif _KIND not in line:
+        elif "incident" not in line or not _MENTION.search(line):
+            is_partial = is_partial or line.startswith(_PARTIAL)
             is_ours = is_ours or bool(_AGENT_LINE.search(line, 0, 300))
             for incident in kernel.add(line):
                 found.add(msgspec.json.encode(incident))
@@ -99,36 +128,40 @@ def read_log(lines: Iterable[str], origin: str, about: Sequence[str | None] = ()
             found.add(text)
         else:
             found.skip(f"the incidents in {origin} are cut short, or not one JSON line each")
-    if not found.has_any and (found.problem or not (is_ours or kernel.is_recognised)):
-        kinds = "an agent's log, a kernel log, or what `oom --output json` prints"
+    if not found.has_any and (found.problem or not (is_ours or is_partial or kernel.is_recognised)):
+        kinds = "an agent's log, a kernel log, or what `oom` or `why` prints as JSON"
         raise SwaplensError(found.problem or f"{origin} is not {kinds}")
     caveats = [*found.caveats(), *[_KERNEL_CAVEAT] * kernel.is_recognised]
-    return Logged([to_incident(text, origin) for text in found.texts.values()], "; ".join(caveats))
+    caveats += [f"{origin} is a partial answer of a cluster"] * is_partial
+    incidents = [_of_any_cause(text, origin) for text in found.texts.values()]
+    return LoggedIncidents(incidents, kernel.is_recognised and not is_ours, "; ".join(caveats))
 
 
 class _Found:
     """The last incidents, as JSON. A later version of one replaces an earlier one."""
 
-    def __init__(self, origin: str, about: Sequence[str | None]) -> None:
+    def __init__(self, origin: str, about: Sequence[str | None], only: Cause | None) -> None:
         self.texts: dict[str, bytes] = {}
         self.has_any = False
         self.problem = ""  # The first reason for skipping a line.
-        self._origin = origin
+        self._origin, self._only = origin, only
         self._words = [w.encode() for name in about for w in re.findall(r"(?a)\w+", name or "")]
         self._size = self._skipped = self._dropped = 0
 
     def add(self, text: bytes) -> None:
         try:
-            incident = to_incident(text, self._origin)
+            incident = _of_any_cause(text, self._origin)
         except SwaplensError as error:
             self.skip(str(error))
             return
         self.has_any = True
-        if not all(word in text for word in self._words):
+        if self._only not in (None, incident.cause) or not all(word in text for word in self._words):
             return
         earlier = self.texts.get(incident.id)
-        if earlier and not incident.history and to_incident(earlier, self._origin).history:
-            return  # An agent that started later found it again, and knows less.
+        if earlier and not incident.history and (known := _of_any_cause(earlier, self._origin)).history:
+            if incident.kill or not known.is_open:
+                return  # An agent that started later found it again, and knows less.
+            text = msgspec.json.encode(msgspec.structs.replace(incident, history=known.history))
         self._size += len(text) - len(self.texts.get(incident.id, b""))
         self.texts[incident.id] = text
         while len(self.texts) > MAX_INCIDENTS or self._size > MAX_SIZE:
@@ -195,6 +228,6 @@ def _find(line: str) -> bytes | None:
         with suppress(ValueError, RecursionError):
             value: dict[str, Any]
             value, end = json.JSONDecoder().raw_decode(line, brace.start())
-            if value.get("kind") == _KIND:
+            if value.get("kind") in _KINDS:
                 return line[brace.start() : end].encode()
     return None

@@ -7,6 +7,7 @@ Jan 02 10:00:00 node-a kernel: python3 invoked ...               journalctl -k, 
 4,812,17780401644,-;python3 invoked ...                          /dev/kmsg
 """
 
+import math
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -22,6 +23,7 @@ from swaplens.model.oom.incident import Incident
 from swaplens.model.oom.ledger import Kill
 from swaplens.model.oom.report import Report
 from swaplens.model.oom.verdict import Scene
+from swaplens.model.readings import Reading
 from swaplens.model.snapshot import NodeMemory
 
 _PAGE_SIZE = 4096  # The log does not say.
@@ -79,7 +81,10 @@ class PastedLog:
             id=f"line-{report.sequence}", path=report.path or "", seen=0, time=time, report=report
         )
         around = Surroundings(node, Layout(), Roster(), NodeMemory(), _PAGE_SIZE)
-        return explain(kill, Scene(), around, None)
+        # No spec says whether the container's limit equals the pod's, so name the one that fired.
+        is_pods = report.domain_limit and around.layout.locate(report.domain or "").kind == "pod"
+        scene = Scene(reading=Reading(limit=math.inf)) if is_pods else Scene()
+        return explain(kill, scene, around, None)
 
 
 def _time(prefix: re.Match[str]) -> float | None:

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from swaplens.api.schema.top import Top
 from swaplens.model.identity.pods import Pod
+from swaplens.model.incidents.schema import Culprit, MemoryIncident
 from swaplens.model.oom.incident import Incident
 
+AnyIncident = TypeVar("AnyIncident", Incident, MemoryIncident)
 
-def oldest_first(incidents: Iterable[Incident]) -> list[Incident]:
+
+def oldest_first(incidents: Iterable[AnyIncident]) -> list[AnyIncident]:
     """A kill of unknown time is from before the agent started."""
     return sorted(incidents, key=lambda each: each.time.timestamp() if each.time else -math.inf)
 
 
-def latest(incidents: Sequence[Incident]) -> Incident:
+def latest(incidents: Sequence[AnyIncident]) -> AnyIncident:
     """Of incidents oldest first. A pod's pause process may fall just after the real victim."""
     *before, last = incidents
     if before and last.time and last.pod and not last.container:
@@ -36,7 +40,7 @@ def counted_kills(top: Top, name: str | None, namespace: str | None, pods: Itera
     return sum(row.oom_kills for row in rows) + sum(u.oom_kills for u in units if not namespace)
 
 
-def incidents_named(incidents: list[Incident], name: str, pods: Iterable[Pod]) -> list[Incident]:
+def incidents_named(incidents: list[AnyIncident], name: str, pods: Iterable[Pod]) -> list[AnyIncident]:
     """By ID, pod, container or unit, or else by workload, unless a pod has that very name."""
     if found := [each for each in incidents if name in _names(each)]:
         return found
@@ -53,7 +57,20 @@ def pods_of_workload(pods: Iterable[Pod], name: str) -> list[Pod]:
     return [pod for pod in pods if name in _qualified(pod.namespace, pod.workload)]
 
 
-def _names(incident: Incident) -> set[str | None]:
+def incidents_blaming(
+    incidents: Iterable[MemoryIncident], name: str, namespace: str | None
+) -> list[MemoryIncident]:
+    """Those in which this pod or service is a culprit."""
+
+    def is_meant(culprit: Culprit) -> bool:
+        unit = culprit.unit and culprit.unit.removesuffix(".service")
+        names = {culprit.unit, unit, *_qualified(culprit.namespace, culprit.pod)}
+        return name in names and namespace in (None, culprit.namespace)
+
+    return [incident for incident in incidents if any(map(is_meant, incident.culprits))]
+
+
+def _names(incident: Incident | MemoryIncident) -> set[str | None]:
     unit = incident.unit and incident.unit.removesuffix(".service")
     own = {incident.id, incident.subject, incident.pod_uid, unit}
     return own | _qualified(incident.namespace, incident.pod)

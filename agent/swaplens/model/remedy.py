@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+from collections.abc import Sequence
 
 ROOM = 1.3  # A limit over what the container needs.
 AFTER_KILL = 1.5
@@ -43,15 +44,40 @@ def resize_command(
     limit: int,
     guaranteed: bool = False,
     sidecar: bool = False,
+    kubectl: Sequence[str] = ("kubectl",),
 ) -> str:
     """A shell command that raises a running container's limit with no restart.
 
     The kubelet refuses a new request for a container that may swap. A Guaranteed one does not
     swap, and its request must follow, as a pod's QoS class cannot change.
     """
-    amount = {"memory": f"{math.ceil(limit / _MIB)}Mi"}
+    amount = {"memory": _mebibytes(limit)}
     resources = {"limits": amount} | ({"requests": amount} if guaranteed else {})
     field = "initContainers" if sidecar else "containers"
     change = {"spec": {field: [{"name": container, "resources": resources}]}}
-    words = ["kubectl", "patch", "pod", pod, "-n", namespace, "--subresource", "resize"]
+    words = [*kubectl, "patch", "pod", pod, "-n", namespace, "--subresource", "resize"]
     return shlex.join([*words, "-p", json.dumps(change, separators=(",", ":"))])
+
+
+def template_command(
+    *,
+    namespace: str,
+    kind: str,
+    name: str,
+    container: str,
+    request: int | None = None,
+    limit: int | None = None,
+    kubectl: Sequence[str] = ("kubectl",),
+) -> str:
+    """A shell command that sets a container's memory in its workload, which replaces the pods.
+
+    Unlike a patch, it finds a sidecar too, and can add no container.
+    """
+    amounts = {"requests": request, "limits": limit}
+    flags = [f"--{field}=memory={_mebibytes(count)}" for field, count in amounts.items() if count]
+    target = [f"{kind.lower()}/{name}", "-n", namespace, "-c", container]
+    return shlex.join([*kubectl, "set", "resources", *target, *flags])
+
+
+def _mebibytes(count: int) -> str:
+    return f"{math.ceil(count / _MIB)}Mi"

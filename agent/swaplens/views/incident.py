@@ -1,6 +1,6 @@
 """The explanation of one kill."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
@@ -49,18 +49,7 @@ def incident_lines(incident: Incident, now: float, page: Page) -> Iterator[Text]
     yield from paragraph(outside(f"{time}{place}", FAINT), page)
     yield Text()
     history = incident.history
-    for label, fact in {
-        "Boundary": f"{incident.boundary}: {_boundary(incident)}",
-        "Swap": f"{incident.swap}: {_swap(incident)}",
-        "Workload": _workload(incident),
-        "Victim": _victim(incident),
-        "Memory": _make_up(incident),
-        "GPU": _gpus(incident),
-        "Last min": _last_minute(history) if history else "",
-        "Evidence": _evidence(incident),
-    }.items():
-        if fact:
-            yield from paragraph(outside(fact), page, Text(label, "bold"), _INDENT)
+    yield from fact_lines({**kill_facts(incident), "Evidence": _evidence(incident)}, page)
     yield Text()
     if history:
         yield from chart_lines(incident, history, page)
@@ -68,9 +57,26 @@ def incident_lines(incident: Incident, now: float, page: Page) -> Iterator[Text]
         yield Text("No chart: no agent had sampled it before the kill.", FAINT)
     if incident.advice:
         yield Text()
-        yield from paragraph(
-            outside(incident.advice, "bold"), page, Text("Change", "bold"), _INDENT
-        )
+        yield from fact_lines({"Change": incident.advice}, page, "bold")
+
+
+def kill_facts(incident: Incident) -> dict[str, str]:
+    """By label. A fact that is not known is empty."""
+    return {
+        "Boundary": f"{incident.boundary}: {_boundary(incident)}",
+        "Swap": f"{incident.swap}: {_swap(incident)}",
+        "Workload": _workload(incident),
+        "Victim": _victim(incident),
+        "Memory": _make_up(incident),
+        "GPU": _gpus(incident),
+        "Last min": _last_minute(incident.history) if incident.history else "",
+    }
+
+
+def fact_lines(facts: Mapping[str, str], page: Page, style: str = "") -> Iterator[Text]:
+    for label, fact in facts.items():
+        if fact:
+            yield from paragraph(outside(fact, style), page, Text(label, "bold"), _INDENT)
 
 
 def _of(limit: Limit) -> str:

@@ -1,6 +1,5 @@
 """The list of kills, and the answer about a pod that had none."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
@@ -59,17 +58,13 @@ def no_kill_lines(
 ) -> Iterator[Text]:
     yield from paragraph(outside(f"No OOM kill of {name}, according to {origin}.", "bold"), page)
     for pod in pods:
-        for ending in _endings(pod, now):
+        for ending in endings(pod, now):
             yield from paragraph(outside(f"{pod.namespace}/{pod.name}{ending}"), page, indent=2)
-    cuda = "A CUDA out-of-memory error is no OOM kill: it shows only in the pod's log."
-    yield from paragraph(Text(cuda), page)
-    for pod in pods[:1]:
-        is_restarted = any(t.container_id != c.id for c in pod.containers for t in c.terminations)
-        command = ["kubectl", "-n", pod.namespace, "logs", pod.name, *["--previous"] * is_restarted]
-        yield outside(f"  {shlex.join(command)}")
+    hint = "`swaplens why` also knows of thrashing, evictions and GPU allocation errors."
+    yield from paragraph(Text(hint), page)
 
 
-def _endings(pod: Pod, now: float) -> list[str]:
+def endings(pod: Pod, now: float) -> list[str]:
     if not pod.has_spec:
         return [": its status is unknown without the API server."]
     endings = [f" was {pod.reason}: {pod.message}".rstrip(": ")] if pod.reason else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from math import isfinite
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -21,6 +22,11 @@ LARGEST_ANSWER = 256 << 20
 class QueryRow(NamedTuple):
     labels: dict[str, str]
     value: float
+
+
+class SampledSeries(NamedTuple):
+    labels: dict[str, str]
+    samples: list[tuple[float, float]]  # Times and values, oldest first.
 
 
 # {"status": "success", "data": {"result": [{"metric": {"pod": "a"}, "value": [1790000000, "1"]}]}}
@@ -73,10 +79,17 @@ class Prometheus:
         """When each series of a range selector was scraped."""
         return [[at for at, _ in row.values] for row in self._ask(selector, time)]
 
-    def _ask(self, promql: str, time: float) -> list[_Row]:
+    def samples(self, selector: str, time: float, timeout: float) -> list[SampledSeries]:
+        """The scrapes of a range selector, without those that are no finite number."""
+        return [
+            SampledSeries(row.metric, [(t, float(v)) for t, v in row.values if isfinite(float(v))])
+            for row in self._ask(selector, time, timeout)
+        ]
+
+    def _ask(self, promql: str, time: float, timeout: float = TIMEOUT) -> list[_Row]:
         # No other field: Google refuses those that it does not know.
         form = urlencode({"query": promql, "time": time}).encode()
-        request = Request("/api/v1/query", body=form, headers=self._headers, timeout=TIMEOUT)
+        request = Request("/api/v1/query", body=form, headers=self._headers, timeout=timeout)
         with self._http.send(request) as response:
             body = response.read(LARGEST_ANSWER)
         try:

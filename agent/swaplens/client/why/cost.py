@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from swaplens.advise.history.prometheus import SampledSeries
+from swaplens.client.why.window import Period
 from swaplens.model.thresholds import SLOWED_FACTOR
 
 EDGE_SECONDS = 20  # An incident's start and end are known to two of the agent's full passes.
@@ -68,11 +69,6 @@ _REPEATING = {
 }
 
 
-class Period(NamedTuple):
-    start: float
-    end: float
-
-
 class Figures(Struct, frozen=True):
     """None is a figure that the server lacks, or that no scrape of the time gives."""
 
@@ -105,14 +101,18 @@ def compare(
     server: Sequence[SampledSeries],
     gpus: Sequence[SampledSeries],
     pod: str,
+    began: float,
     incident: Period,
     others: Sequence[Period],
 ) -> Cost:
-    """`others` are the pod's other incidents, which must not count as its usual state."""
-    calm = _calm_before(incident.start, others, server)
+    """Of a long incident, `incident` is the end alone.
+
+    `others` are the pod's earlier incidents, which must not count as its usual state.
+    """
+    calm = _calm_before(began, others, (*server, *gpus))
     inner = Period(incident.start + EDGE_SECONDS, incident.end - EDGE_SECONDS)
     before, during = _figures(server, gpus, calm), _figures(server, gpus, [inner])
-    if during.latency_seconds is None:  # Too short, or too slow, to spare its edges.
+    if during.per_second is None or during.latency_seconds is None and incident.end - incident.start < 4 * EDGE_SECONDS:  # Too short to spare its edges.
         during = _figures(server, gpus, [incident])
     was, became = before.latency_seconds, during.latency_seconds
     return Cost(
@@ -122,7 +122,7 @@ def compare(
         factor=became / was if was and became else None,
         load=_load(before, during),
         server_pod=pod,
-        unscraped_seconds=_unscraped(server, incident),
+        unscraped_seconds=_unscraped(server, incident) if server else 0,
     )
 
 

@@ -1,0 +1,162 @@
+"""What one source tells of the incidents asked about, and what it cannot know."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from swaplens.api.incidents import incident_page
+from swaplens.api.schema.incidents import IncidentPage
+from swaplens.api.schema.top import Top
+from swaplens.api.top import top_of
+from swaplens.client.agent_api import AgentPages, OlderAgentError
+from swaplens.client.incident_log import LoggedIncidents
+from swaplens.client.selection import (
+    counted_kills,
+    incidents_blaming,
+    incidents_named,
+    oldest_first,
+    pods_named,
+    pods_of_workload,
+)
+from swaplens.client.why.window import Period, Window, period_of
+from swaplens.collector import Published
+from swaplens.errors import SwaplensError
+from swaplens.model.identity.pods import Pod
+from swaplens.model.identity.workload import WorkloadName
+from swaplens.model.incidents.schema import MemoryIncident, clock_time, from_kill
+
+_SHORTEST_GAP_SECONDS = 15  # The agent notes that it watches once in a full pass.
+
+# Only `agent` and `capture` have watched for every cause.
+Witnessed = Literal["agent", "capture", "older_agent", "one_look", "agent_log", "kernel_log"]
+
+
+class Inquiry(NamedTuple):
+    name: str | None = None
+    namespace: str | None = None
+    window: Window = Window()
+    needs_details: bool = True  # False for a cluster's ranking, which shows no chart and no fix.
+
+
+class Account(Struct, frozen=True, kw_only=True):
+    witnessed: Witnessed
+    node: str | None
+    now: float
+    asked: Period
+    incidents: Sequence[MemoryIncident]  # Oldest first, as are the next two.
+    at_other_times: Sequence[MemoryIncident] = ()  # Without their history.
+    blaming: Sequence[MemoryIncident] = ()  # Those of others, which name it as a culprit.
+    named_pods: Sequence[Pod] = ()
+    other_names: Sequence[str] = ()  # Of the pods that a mistyped name may mean.
+    pods: Sequence[Pod] = ()  # With `top`, the node as it is now, for a fix.
+    top: Top | None = None
+    workloads: Mapping[tuple[str | None, str | None], WorkloadName] = {}  # Of pods gone too.
+    watched: Sequence[Period] = ()
+    dropped_until: float | None = None
+    sources_down: Sequence[str] = ()
+    undetailed_kills: int = 0  # Counted by the metrics, with no incident kept.
+    caveat: str = ""
+
+    @property
+    def knows_name(self) -> bool:
+        known = self.incidents, self.at_other_times, self.blaming, self.named_pods
+        return any(known) or bool(self.undetailed_kills)
+
+
+def ask_agent(agent: AgentPages, inquiry: Inquiry) -> Account:
+    witnessed: Witnessed
+    try:
+        page = agent.page("incidents", IncidentPage, version=1)
+        witnessed = "capture" if page.is_capture else "agent"
+    except OlderAgentError:
+        kills = tuple(map(from_kill, agent.incidents()))
+        page, witnessed = IncidentPage(clock_time(time.time()), incidents=kills), "older_agent"
+    return _account(page, witnessed, inquiry, lambda: (agent.pods(), agent.top()))
+
+
+def read_published(published: Published, inquiry: Inquiry, *, is_capture: bool) -> Account:
+    page, snapshot = incident_page(published, None, is_capture=is_capture), published.snapshot
+    witnessed: Witnessed = "capture" if is_capture else "one_look"
+    return _account(page, witnessed, inquiry, lambda: (snapshot.pods, top_of(snapshot, None)))
+
+
+def read_logged(logged: LoggedIncidents, inquiry: Inquiry) -> Account:
+    page = IncidentPage(clock_time(time.time()), incidents=tuple(logged.incidents))
+    witnessed: Witnessed = "kernel_log" if logged.is_kernel_log else "agent_log"
+    return replace(_account(page, witnessed, inquiry, lambda: ((), None)), caveat=logged.caveat)
+
+
+def _account(
+    page: IncidentPage,
+    witnessed: Witnessed,
+    inquiry: Inquiry,
+    look: Callable[[], tuple[Sequence[Pod], Top | None]],
+) -> Account:
+    name, namespace, now = inquiry.name, inquiry.namespace, page.time.timestamp()
+    pods: Sequence[Pod] = ()
+    top, caveat = None, ""
+    if inquiry.needs_details:
+        try:
+            pods, top = look()
+        except SwaplensError as error:  # An agent that is stuck still serves its incidents.
+            caveat = str(error)
+    every, asked = oldest_first(page.incidents), inquiry.window.period(now)
+    own = [each for each in every if namespace in (None, each.namespace)]
+    near = [pod for pod in pods if namespace in (None, pod.namespace)]
+    named_pods, blaming = [], []
+    names = {pod.name for pod in near} | {each.pod for each in own if each.pod}
+    if name:
+        own = incidents_named(own, name, near)
+        named_pods = pods_named(near, name) or pods_of_workload(near, name)
+        blaming = incidents_blaming(every, name, namespace)
+
+    def is_asked(incident: MemoryIncident) -> bool:
+        return asked.overlaps(period_of(incident, now))
+
+    def brief(incident: MemoryIncident) -> MemoryIncident:
+        return replace(incident, history=None, kill=None, processes=())
+
+    found = [each if inquiry.needs_details else brief(each) for each in own if is_asked(each)]
+    counted = counted_kills(top, name, namespace, named_pods) if top else 0
+    return Account(
+        witnessed=witnessed,
+        node=page.node,
+        now=now,
+        asked=asked,
+        incidents=found,
+        at_other_times=[brief(each) for each in own if not is_asked(each)],
+        blaming=[brief(each) for each in blaming if is_asked(each) and each not in own],
+        named_pods=named_pods,
+        other_names=sorted(names) if name else (),
+        pods=pods if found else (),
+        top=top if found else None,
+        workloads={
+            (each.namespace, each.pod): WorkloadName(each.workload_kind, each.workload)
+            for each in every
+            if found and each.workload_kind and each.workload
+        },
+        watched=[Period(span.start.timestamp(), span.end.timestamp()) for span in page.watched],
+        dropped_until=page.dropped_until.timestamp() if page.dropped_until else None,
+        sources_down=page.sources_down,
+        undetailed_kills=max(counted - sum(each.cause == "oom_kill" for each in own), 0),
+        caveat=caveat,
+    )
+
+
+def unwatched(account: Account) -> list[Period]:
+    """The parts of the time asked about in which no agent watched.
+
+    With no time asked for, that begins with the agent's first record.
+    """
+    starts = [span.start for span in account.watched] or [account.now]
+    start = starts[0] if account.asked == Period() else account.asked.start
+    end, gaps = min(account.asked.end, account.now), []
+    for span in (*account.watched, Period(end, end)):
+        if min(span.start, end) - start > _SHORTEST_GAP_SECONDS:
+            gaps.append(Period(start, min(span.start, end)))
+        start = max(start, span.end)
+    return gaps

@@ -1,0 +1,68 @@
+"""What a server's figures did, side by side. It says what was seen together, and no cause."""
+
+from collections.abc import Callable
+
+from swaplens.client.why.cost import Cost, Load
+from swaplens.client.why.ranking import FATAL
+from swaplens.client.why.scrapes import AFTERMATH_SECONDS
+from swaplens.model.incidents.schema import MemoryIncident
+from swaplens.model.thresholds import SLOWED_FACTOR
+from swaplens.text import duration
+
+_LOAD: dict[Load, str] = {
+    "steady": "Load did not rise.",
+    "rose": "Load rose too, which slows a server by itself.",
+    "piled_up": "More requests were in it: load rose too, or they piled up as it slowed.",
+    "unknown": "Whether load rose is not known.",
+}
+
+
+def cost_text(cost: Cost, incident: MemoryIncident) -> str:
+    before, during, unit = cost.before, cost.during, cost.latency_of
+    figures = (
+        _change("latency", before.latency_seconds, during.latency_seconds, _latency, f" a {unit}"),
+        _change(f"{unit}s a second", before.per_second, during.per_second, _count),
+        _change("requests", before.requests, during.requests, _count),
+        _change("GPU", before.gpu_utilization_ratio, during.gpu_utilization_ratio, _share, " busy"),
+    )
+    when = f"In the {duration(AFTERMATH_SECONDS)} after" if incident.cause in FATAL else "Meanwhile"
+    who = "it" if cost.server_pod == incident.pod else f"its leader {cost.server_pod}"
+    seen = "; ".join(filter(None, figures)) or "no figures"
+    parts = [f"{when} {who} {_verdict(cost)}: {seen}."]
+    if cost.factor or during.per_second is not None:
+        parts.append(_LOAD[cost.load])
+    if cost.unscraped_seconds:
+        parts.append(f"No scrape of it worked for {duration(cost.unscraped_seconds)}.")
+    return " ".join(parts)
+
+
+def _verdict(cost: Cost) -> str:
+    if cost.factor:
+        is_slower = cost.factor >= SLOWED_FACTOR
+        return f"ran {cost.factor:,.1f} times slower" if is_slower else "ran about as fast or faster"
+    if cost.during.per_second == 0:
+        return "finished no work, with requests in it" if cost.during.requests else "was idle"
+    if cost.during.latency_seconds:
+        return "has no calm time before to compare with"
+    return "reported no latency"
+
+
+def _change(
+    name: str, was: float | None, became: float | None, text: Callable[[float], str], unit: str = ""
+) -> str:
+    if was is None and became is None:
+        return ""
+    old, new = ("unknown" if value is None else text(value) for value in (was, became))
+    return f"{name} {new}{unit * (became is not None)}, was {old}"
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 3):.3g}"
+
+
+def _latency(seconds: float) -> str:
+    return f"{_count(seconds)} s" if seconds >= 1 else f"{_count(seconds * 1000)} ms"
+
+
+def _share(ratio: float) -> str:
+    return f"{ratio:.0%}"

@@ -1,0 +1,75 @@
+"""What the sources watched and what they could not, so that silence never reads as health."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from swaplens.client.why.accounts import Account, Witnessed, unwatched
+from swaplens.client.why.window import Period
+from swaplens.text import counted, some_of
+from swaplens.views.why.clock import from_to, moment
+
+_UNSEEN = "thrashing, pressure and evictions"
+_CANNOT_KNOW: dict[Witnessed, str] = {
+    "older_agent": f"The agent is of release 0.1.0 and tells of kills only: {_UNSEEN} are not known.",
+    "one_look": f"One look at a node finds past kills, but not past {_UNSEEN}: that takes an agent.",
+    "kernel_log": f"A kernel log tells of kills only: it cannot know of {_UNSEEN}.",
+    "agent_log": "A log cannot tell when the agent was watching, and one of 0.1.0 has kills only.",
+}
+
+
+def watching(accounts: Sequence[Account]) -> str:
+    """For an answer with no incident: the time for which that can be trusted, if any."""
+    if any(each.witnessed in _CANNOT_KNOW or not each.watched for each in accounts):
+        return ""
+    if len(accounts) > 1:
+        whole = sum(not unwatched(each) for each in accounts)
+        if accounts[0].asked == Period():
+            since = moment(max(each.watched[-1].start for each in accounts))
+            return f"All these agents have been watching since {since}, and saw nothing."
+        return f"{whole:,} of their agents watched all that time, and saw nothing." * bool(whole)
+    (account,) = accounts
+    spans = [span for span in account.watched if span.overlaps(account.asked)]
+    if not spans:
+        return ""
+    start, end = max(spans[0].start, account.asked.start), min(spans[-1].end, account.asked.end)
+    breaks = ", with breaks," if len(spans) > 1 and unwatched(account) else ""
+    return f"The agent was watching{breaks} {from_to(Period(start, end))}, and saw nothing."
+
+
+def blind_spots(accounts: Sequence[Account]) -> list[str]:
+    """One line for all the nodes that share one."""
+    nodes = defaultdict(list)
+    for account in accounts:
+        for line in _of_one(account, is_alone=len(accounts) == 1):
+            nodes[line].append(account.node or "")
+    if len(accounts) == 1:
+        return list(nodes)
+    return [f"{some_of(sorted(names))}: {line}" for line, names in nodes.items()]
+
+
+def _of_one(account: Account, *, is_alone: bool) -> Iterator[str]:
+    if account.asked.start > account.now:
+        yield f"That time is still to come: this source ends at {moment(account.now)}."
+    elif account.witnessed in _CANNOT_KNOW:
+        yield _CANNOT_KNOW[account.witnessed]
+    elif gaps := unwatched(account):
+        when = from_to(gaps[-1]) if is_alone else "for part of that time"
+        if is_alone and len(gaps) > 1:
+            when += f", and in {counted(len(gaps) - 1, 'earlier break')}"
+        if account.witnessed == "capture":
+            yield f"The recording has nothing {when}."
+        elif not account.watched or gaps[-1].end <= account.watched[0].start:
+            yield f"The agent was not running {when}, or has kept no record of that."
+        else:
+            yield f"The agent was not running {when}: it cannot know of thrashing then."
+    if account.dropped_until and account.dropped_until >= account.asked.start:
+        until = f"up to {moment(account.dropped_until)}" if is_alone else "of that time"
+        yield f"Incidents {until} may have made room for newer ones."
+    if account.asked != Period() and (timeless := sum(not i.time for i in account.at_other_times)):
+        yield f"{counted(timeless, 'kill')} of unknown time left out: ask without --since and --at."
+    if account.undetailed_kills:
+        yield f"{counted(account.undetailed_kills, 'more OOM kill')} counted, with no details kept."
+    if account.sources_down:
+        yield f"It cannot read {', '.join(account.sources_down)} now: see `swaplens doctor`."
+    if account.caveat:
+        yield f"Note: {account.caveat}."
