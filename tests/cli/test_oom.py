@@ -63,7 +63,7 @@ def test_a_pod_without_a_kill_gets_its_last_termination(node, tmp_path):
             text = prose(shown("oom", "probed", *source))
             assert text.startswith("No OOM kill of probed")
             assert "Error, exit code 137. That is SIGKILL" in text
-            assert "CUDA out-of-memory" in text
+            assert "`swaplens why` also knows" in text
             assert "kubectl -n default logs probed --previous" in text
             assert "was Evicted: The node was low" in prose(shown("oom", "evicted", *source))
             assert kills("probed", *source) == []

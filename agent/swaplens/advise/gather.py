@@ -1,6 +1,5 @@
 """Opens the sources that a question names, and makes a report for each workload."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from swaplens.advise.history.revisions import WorkloadHistory, fold, parts
-from swaplens.advise.history.scope import Scope, literal
+from swaplens.advise.history.scope import Scope
 from swaplens.advise.history.usage import Run
 from swaplens.advise.manifests.cluster import Cluster
 from swaplens.advise.manifests.files import read_manifests
@@ -21,7 +20,6 @@ from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.spec import Inventory, Node, Workload, WorkloadKey, least_swap
 from swaplens.errors import SwaplensError, UsageError
 from swaplens.kube.client import KubeClient
-from swaplens.net.tls import ClientTls
 from swaplens.text import duration
 
 History = Mapping[str, list[Run]]  # By cluster.

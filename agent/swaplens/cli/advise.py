@@ -1,6 +1,5 @@
 """`swaplens advise`: requests, limits and swap, from specs and from history."""
 
-from pathlib import Path
 from typing import Any
 
 import click

@@ -23,6 +23,7 @@ def _plugin() -> None:
 
     \b
     Examples:
+      kubectl swaplens why inference/vllm-0   what hurt a pod, who caused it, and the fix
       kubectl swaplens top                    the worst containers of the cluster
       kubectl swaplens oom inference/vllm-0   explain a pod's latest OOM kill
       kubectl swaplens doctor                 check every node

@@ -132,7 +132,10 @@ def _target(origin: OriginFlags) -> list[str]:
 
 def _again() -> list[str]:
     """This command with the same source, for a hint."""
-    words, given = (PLUGIN if is_plugin() else "swaplens").split(), click.get_current_context().params
+    words, given = (
+        (PLUGIN if is_plugin() else "swaplens").split(),
+        click.get_current_context().params,
+    )
     words.append("why")
     flags = {"url": "--url", "recording": "--recording", "log_file": "--from"}
     flags |= {"context": "--context", "kubeconfig": "--kubeconfig"}

@@ -145,7 +145,7 @@ class _Found:
         self.has_any = False
         self.problem = ""  # The first reason for skipping a line.
         self._origin, self._only = origin, only
-        self._words = [w.encode() for name in about for w in re.findall(r"(?a)\w+", name or "")]
+        self._words = [w.encode() for name in about for w in re.findall(r"(?a)[\w.-]+", name or "")]
         self._size = self._skipped = self._dropped = 0
 
     def add(self, text: bytes) -> None:
@@ -155,10 +155,16 @@ class _Found:
             self.skip(str(error))
             return
         self.has_any = True
-        if self._only not in (None, incident.cause) or not all(word in text for word in self._words):
+        if self._only not in (None, incident.cause) or not all(
+            word in text for word in self._words
+        ):
             return
         earlier = self.texts.get(incident.id)
-        if earlier and not incident.history and (known := _of_any_cause(earlier, self._origin)).history:
+        if (
+            earlier
+            and not incident.history
+            and (known := _of_any_cause(earlier, self._origin)).history
+        ):
             if incident.kill or not known.is_open:
                 return  # An agent that started later found it again, and knows less.
             text = msgspec.json.encode(msgspec.structs.replace(incident, history=known.history))

@@ -19,7 +19,7 @@ def oldest_first(incidents: Iterable[AnyIncident]) -> list[AnyIncident]:
 
 def latest(incidents: Sequence[AnyIncident]) -> AnyIncident:
     """Of incidents oldest first. A pod's pause process may fall just after the real victim."""
-    *before, last = incidents
+    before, last = incidents[:-1], incidents[-1]
     if before and last.time and last.pod and not last.container:
         cause = before[-1]
         is_same_moment = cause.time and last.time.timestamp() - cause.time.timestamp() < 1
@@ -40,7 +40,9 @@ def counted_kills(top: Top, name: str | None, namespace: str | None, pods: Itera
     return sum(row.oom_kills for row in rows) + sum(u.oom_kills for u in units if not namespace)
 
 
-def incidents_named(incidents: list[AnyIncident], name: str, pods: Iterable[Pod]) -> list[AnyIncident]:
+def incidents_named(
+    incidents: list[AnyIncident], name: str, pods: Iterable[Pod]
+) -> list[AnyIncident]:
     """By ID, pod, container or unit, or else by workload, unless a pod has that very name."""
     if found := [each for each in incidents if name in _names(each)]:
         return found

@@ -32,7 +32,7 @@ def chart_lines(incident: Incident, history: History, page: Page) -> Iterator[Te
 def course_lines(
     incident: MemoryIncident, page: Page, label: Callable[[float], str]
 ) -> Iterator[Text]:
-    """All of an incident's history, in few rows. `label` names a time, in seconds from its start."""
+    """All of an incident's history, in few rows. `label` names a time of the history."""
     if not (history := incident.history) or len(set(history.seconds)) < 2:
         return
     width = min(max(page.width - _MARGIN, 20), 85)
@@ -53,7 +53,8 @@ def course_lines(
         yield from _area("Swap", swap, incident.entitlement_bytes, 1, "magenta")
     if any(reads := rates(history.swap_in_bytes_total)):
         yield from _area("In/s", reads, None, 1, "yellow")
-    if max(each or 0 for each in (stalls := rates(history.stall_seconds_total))) >= 0.01:
+    stalls = rates(history.stall_seconds_total)
+    if max(each or 0 for each in stalls) >= 0.01:
         yield from _area("Stall", stalls, None, 1, "red", "{:.0%}".format)
     left, right = f"{label(first)} ", f" {label(last)}"
     axis = left.ljust(width - len(right), "─") + right

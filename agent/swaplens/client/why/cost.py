@@ -112,7 +112,9 @@ def compare(
     calm = _calm_before(began, others, (*server, *gpus))
     inner = Period(incident.start + EDGE_SECONDS, incident.end - EDGE_SECONDS)
     before, during = _figures(server, gpus, calm), _figures(server, gpus, [inner])
-    if during.per_second is None or during.latency_seconds is None and incident.end - incident.start < 4 * EDGE_SECONDS:  # Too short to spare its edges.
+    if during.per_second is None or (
+        during.latency_seconds is None and incident.end - incident.start < 4 * EDGE_SECONDS
+    ):  # Too short to spare its edges.
         during = _figures(server, gpus, [incident])
     was, became = before.latency_seconds, during.latency_seconds
     return Cost(
@@ -227,5 +229,9 @@ def _unscraped(server: Sequence[SampledSeries], incident: Period) -> float:
     times = sorted({time for each in server for time, _ in each.samples})
     gaps = [b - a for each in server for (a, _), (b, _) in pairwise(each.samples)]
     longest = 2.5 * statistics.median(gaps or [60])
-    inside = [incident.start, *(t for t in times if incident.start < t < incident.end), incident.end]
+    inside = [
+        incident.start,
+        *(t for t in times if incident.start < t < incident.end),
+        incident.end,
+    ]
     return sum(b - a for a, b in pairwise(inside) if b - a > longest)

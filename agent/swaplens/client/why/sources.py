@@ -21,7 +21,9 @@ def ask_origin(origin: Origin, inquiry: Inquiry) -> Findings:
         assert isinstance(origin, CaptureOrigin | NodeOrigin)
         is_capture = isinstance(origin, CaptureOrigin)
         account = read_published(origin.published(), inquiry, is_capture=is_capture)
-    return Findings(inquiry, origin.name + " (a recording)" * (account.witnessed == "capture"), [account])
+    return Findings(
+        inquiry, origin.name + " (a recording)" * (account.witnessed == "capture"), [account]
+    )
 
 
 def ask_log(

@@ -39,7 +39,9 @@ def cost_text(cost: Cost, incident: MemoryIncident) -> str:
 def _verdict(cost: Cost) -> str:
     if cost.factor:
         is_slower = cost.factor >= SLOWED_FACTOR
-        return f"ran {cost.factor:,.1f} times slower" if is_slower else "ran about as fast or faster"
+        return (
+            f"ran {cost.factor:,.1f} times slower" if is_slower else "ran about as fast or faster"
+        )
     if cost.during.per_second == 0:
         return "finished no work, with requests in it" if cost.during.requests else "was idle"
     if cost.during.latency_seconds:

@@ -10,8 +10,8 @@ from swaplens.views.why.clock import from_to, moment
 
 _UNSEEN = "thrashing, pressure and evictions"
 _CANNOT_KNOW: dict[Witnessed, str] = {
-    "older_agent": f"The agent is of release 0.1.0 and tells of kills only: {_UNSEEN} are not known.",
-    "one_look": f"One look at a node finds past kills, but not past {_UNSEEN}: that takes an agent.",
+    "older_agent": f"The agent is release 0.1.0, which knows kills only, and not {_UNSEEN}.",
+    "one_look": f"One look at a node finds past kills, but not {_UNSEEN}. An agent does.",
     "kernel_log": f"A kernel log tells of kills only: it cannot know of {_UNSEEN}.",
     "agent_log": "A log cannot tell when the agent was watching, and one of 0.1.0 has kills only.",
 }

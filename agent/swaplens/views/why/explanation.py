@@ -51,10 +51,11 @@ def story_lines(sighting: Sighting, findings: Findings, page: Page) -> Iterator[
 
 
 def fix_lines(sighting: Sighting, findings: Findings, page: Page) -> Iterator[Text]:
-    """A command is never wrapped, so that it can be copied."""
+    """No command is wrapped and the rest are comments, so that they can be pasted together."""
     yield from fact_lines({"Fix": sighting.incident.advice}, page, "bold")
     for step in findings.fixes.get(sighting, ()):
-        yield from paragraph(outside(f"# {step.says}", FAINT), page._replace(width=1000))
+        for line in paragraph(outside(step.says), page._replace(width=page.width - 2)):
+            yield Text(f"# {line.plain}", FAINT)
         if step.command:
             yield outside(step.command, "green")
 
@@ -75,9 +76,9 @@ def _when(sighting: Sighting) -> str:
 
 
 def _culprits(incident: MemoryIncident) -> list[str]:
-    if incident.cuda and incident.cuda.holders:
+    if incident.cuda:
         holders = sorted(incident.cuda.holders, key=lambda holder: -holder.memory_bytes)
-        named = list(map(_holder, holders))
+        named = list(map(_holder, holders)) or ["Who held the VRAM is not known."]
     else:
         named = [_culprit(each, incident) for each in incident.culprits]
     if not named:
@@ -87,7 +88,10 @@ def _culprits(incident: MemoryIncident) -> list[str]:
 
 
 def _culprit(culprit: Culprit, incident: MemoryIncident) -> str:
-    is_itself = culprit.pod and (culprit.namespace, culprit.pod) == (incident.namespace, incident.pod)
+    is_itself = culprit.pod and (culprit.namespace, culprit.pod) == (
+        incident.namespace,
+        incident.pod,
+    )
     text = f"{culprit.subject}{' itself' if is_itself else ''} used {size(culprit.usage_bytes)}"
     if culprit.over_request_bytes and culprit.request_bytes:
         text += f", {size(culprit.over_request_bytes)} over its request"
@@ -105,7 +109,10 @@ def _holder(holder: VramHolder) -> str:
 
 
 def _harm(incident: MemoryIncident) -> str:
-    reads = {"back from swap": incident.swap_read_bytes, "again from files": incident.file_read_bytes}
+    reads = {
+        "back from swap": incident.swap_read_bytes,
+        "again from files": incident.file_read_bytes,
+    }
     parts = [f"{size(count)} read {where}" for where, count in reads.items() if count]
     if (stall := max(incident.stall_seconds or 0, incident.io_stall_seconds or 0)) >= 1:
         parts.append(f"stalled for {duration(stall)}")
@@ -115,7 +122,7 @@ def _harm(incident: MemoryIncident) -> str:
 def _settings(incident: MemoryIncident) -> str:
     owner = f"{incident.workload_kind} {incident.workload}"
     parts = [owner if incident.workload and incident.workload_kind != "Pod" else "", incident.qos]
-    parts.append(incident.request_bytes and f"request {size(incident.request_bytes)}" or "")
+    parts.append((incident.request_bytes and f"request {size(incident.request_bytes)}") or "")
     if isinstance(limit := incident.limit_bytes, int) and not incident.kill:
         parts.append(f"limit {size(limit)}")
     return ", ".join(filter(None, parts))

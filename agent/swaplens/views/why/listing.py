@@ -15,7 +15,10 @@ _DETAILS_FROM = 120  # Columns of the terminal.
 
 
 def trouble_lines(troubles: Sequence[Trouble], findings: Findings, page: Page) -> list[Text]:
-    lasts, is_wide = [each.last for each in troubles], page.width >= _DETAILS_FROM or not page.may_cut
+    lasts, is_wide = (
+        [each.last for each in troubles],
+        page.width >= _DETAILS_FROM or not page.may_cut,
+    )
     before = [
         Column("BEGAN", list(map(_began, lasts))),
         Column("FOR", list(map(_length, lasts)), is_number=True),
@@ -65,7 +68,9 @@ def _victim(sighting: Sighting, room: int | None) -> Text:
     if not incident.pod:
         return fitted((None, incident.subject, None), room)
     has_room = room is None or len(incident.subject) <= room
-    return fitted((incident.namespace, incident.pod, incident.container if has_room else None), room)
+    return fitted(
+        (incident.namespace, incident.pod, incident.container if has_room else None), room
+    )
 
 
 def _culprit(sighting: Sighting, room: int | None) -> Text:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from swaplens.client.cluster.answers import Gap
 from swaplens.client.why.answer import MOST_DETAILED, Findings
-from swaplens.client.why.ranking import Sighting, Trouble, worst_first
+from swaplens.client.why.ranking import Sighting, worst_first
 from swaplens.client.why.window import Period
 from swaplens.text import counted, printable
 from swaplens.views.cluster import show_listing
@@ -45,7 +45,9 @@ def _show_json(findings: Findings, gaps: Sequence[Gap]) -> None:
     if findings.cost_problem:
         remarks.append(f"costs are not known: {findings.cost_problem}")
     if len(findings.found) > MOST_DETAILED:
-        remarks.append(f"only {MOST_DETAILED} incidents have `fix` and `cost`: name a pod or a time")
+        remarks.append(
+            f"only {MOST_DETAILED} incidents have `fix` and `cost`: name a pod or a time"
+        )
     for remark in remarks:
         click.echo(printable(f"swaplens: {remark}"), err=True)
     items = [
@@ -113,7 +115,9 @@ def _quiet(findings: Findings, page: Page) -> Iterator[Text]:
 
 def _scope(findings: Findings) -> str:
     inquiry, asked = findings.inquiry, findings.accounts[0].asked
-    within = f" in the namespace {inquiry.namespace}" if inquiry.namespace and not inquiry.name else ""
+    within = (
+        f" in the namespace {inquiry.namespace}" if inquiry.namespace and not inquiry.name else ""
+    )
     return within + (f" {from_to(asked)}" if asked != Period() else "")
 
 

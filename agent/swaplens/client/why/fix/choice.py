@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from swaplens.client.why.fix.limit import LimitMender
 from swaplens.client.why.fix.request import RequestMender
+from swaplens.client.why.fix.standing import Standing
 from swaplens.client.why.fix.step import FixStep
 from swaplens.client.why.ranking import Sighting
-from swaplens.client.why.fix.standing import Standing
 
 
 def steps_for(sighting: Sighting, standing: Standing, kubectl: Sequence[str]) -> list[FixStep]:

@@ -1,19 +1,13 @@
 """The fix for a container that suffered at its own limit."""
 
-import re
-from collections.abc import Iterator, Sequence
-
-from msgspec import Struct
+from collections.abc import Iterator
 
 from swaplens.advise.spec import Container, Workload, WorkloadKey, whole_mebibytes
-from swaplens.client.why.ranking import Sighting
-from swaplens.client.why.fix.standing import PATCHABLE, PodNow, Standing, TemplateNow
+from swaplens.client.why.fix.standing import PodNow, TemplateNow
+from swaplens.client.why.fix.step import OF_NODE, FixStep, Mender, are_names, container_of
 from swaplens.model import remedy
-from swaplens.model.incidents.schema import Culprit, MemoryIncident
 from swaplens.model.thresholds import RECENT_SECONDS
 from swaplens.text import size
-
-from swaplens.client.why.fix.step import OF_NODE, FixStep, Mender, are_names, container_of
 
 _CRASH_LOOP_KILLS = 3
 
@@ -120,4 +114,3 @@ class LimitMender(Mender):
             request=limit if is_fixed else None,
             limit=limit,
         )
-

@@ -1,19 +1,11 @@
 """The fix where the node ran short: a request that covers what the culprit uses."""
 
-import re
-from collections.abc import Iterator, Sequence
-
-from msgspec import Struct
+from collections.abc import Iterator
 
 from swaplens.advise.spec import Container, Workload, WorkloadKey, whole_mebibytes
-from swaplens.client.why.ranking import Sighting
-from swaplens.client.why.fix.standing import PATCHABLE, PodNow, Standing, TemplateNow
-from swaplens.model import remedy
+from swaplens.client.why.fix.step import OF_NODE, FixStep, Mender
 from swaplens.model.incidents.schema import Culprit, MemoryIncident
-from swaplens.model.thresholds import RECENT_SECONDS
 from swaplens.text import size
-
-from swaplens.client.why.fix.step import OF_NODE, FixStep, Mender, are_names, container_of
 
 _MOST_CULPRITS = 2
 _UNDER_LIMIT = 0.9  # A request that equals its limit earns no swap.
@@ -55,11 +47,14 @@ class RequestMender(Mender):
         """The culprit's container that is furthest over its request, where that is known."""
         incident, top = self._incident, self._account.top
         usage = {
-            row.container: (row.memory_working_set_bytes or 0) + (row.swap_usage_bytes or 0)
+            row.container or "": (row.memory_working_set_bytes or 0) + (row.swap_usage_bytes or 0)
             for row in (top.containers if top else ())
             if (row.namespace, row.pod) == (culprit.namespace, culprit.pod) and row.running
         }
-        if incident.eviction and (incident.namespace, incident.pod) == (culprit.namespace, culprit.pod):
+        if incident.eviction and (incident.namespace, incident.pod) == (
+            culprit.namespace,
+            culprit.pod,
+        ):
             usage = {**incident.eviction.usage_bytes}
         lasting = [each for each in spec.containers if each.role != "init"]
         measured = lasting if len(lasting) == 1 else [c for c in lasting if usage.get(c.name)]
@@ -73,5 +68,3 @@ def _evicted_itself(incident: MemoryIncident) -> list[Culprit]:
     if not (incident.eviction and (used := sum(incident.eviction.usage_bytes.values()))):
         return []
     return [Culprit(namespace=incident.namespace, pod=incident.pod, usage_bytes=used)]
-
-

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
@@ -95,7 +94,9 @@ class ClusterStanding:
                 if not (body := self._named(path, name)) or not (spec := self._read(kind, body)):
                     return None
                 owners = dig(body, "metadata", "ownerReferences") or ()
-                owner = next((f"{o['kind']} {o['name']}" for o in owners if o.get("controller")), "")
+                owner = next(
+                    (f"{o['kind']} {o['name']}" for o in owners if o.get("controller")), ""
+                )
                 return TemplateNow(spec, True, owner)
         try:
             path = collection("pods", namespace)

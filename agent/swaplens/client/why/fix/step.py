@@ -1,17 +1,14 @@
 """What the fixes share: one step, and the command that changes a workload."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from swaplens.advise.spec import Container, Workload, WorkloadKey, whole_mebibytes
+from swaplens.advise.spec import Container, Workload, WorkloadKey
+from swaplens.client.why.fix.standing import PATCHABLE, Standing, TemplateNow
 from swaplens.client.why.ranking import Sighting
-from swaplens.client.why.fix.standing import PATCHABLE, PodNow, Standing, TemplateNow
 from swaplens.model import remedy
-from swaplens.model.incidents.schema import Culprit, MemoryIncident
-from swaplens.model.thresholds import RECENT_SECONDS
-from swaplens.text import size
 
 OF_NODE = 0.85  # The rest of a node's RAM is seldom allocatable, or free of other requests.
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")  # As Kubernetes has them, so none reads as a flag.
