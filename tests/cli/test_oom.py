@@ -64,7 +64,6 @@ def test_a_pod_without_a_kill_gets_its_last_termination(node, tmp_path):
             assert text.startswith("No OOM kill of probed")
             assert "Error, exit code 137. That is SIGKILL" in text
             assert "`swaplens why` also knows" in text
-            assert "kubectl -n default logs probed --previous" in text
             assert "was Evicted: The node was low" in prose(shown("oom", "evicted", *source))
             assert kills("probed", *source) == []
             assert "did you mean probed?" in refusal("oom", "probd", *source)

@@ -1,7 +1,7 @@
 """What one source tells of the incidents asked about, and what it cannot know."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -25,7 +25,6 @@ from swaplens.client.why.window import Period, Window, period_of
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
-from swaplens.model.identity.workload import WorkloadName
 from swaplens.model.incidents.schema import MemoryIncident, clock_time, from_kill
 
 _SHORTEST_GAP_SECONDS = 15  # The agent notes that it watches once in a full pass.
@@ -53,7 +52,6 @@ class Account(Struct, frozen=True, kw_only=True):
     other_names: Sequence[str] = ()  # Of the pods that a mistyped name may mean.
     pods: Sequence[Pod] = ()  # With `top`, the node as it is now, for a fix.
     top: Top | None = None
-    workloads: Mapping[tuple[str | None, str | None], WorkloadName] = {}  # Of pods gone too.
     watched: Sequence[Period] = ()
     dropped_until: float | None = None
     sources_down: Sequence[str] = ()
@@ -133,11 +131,6 @@ def _account(
         other_names=sorted(names) if name else (),
         pods=pods if found else (),
         top=top if found else None,
-        workloads={
-            (each.namespace, each.pod): WorkloadName(each.workload_kind, each.workload)
-            for each in every
-            if found and each.workload_kind and each.workload
-        },
         watched=[Period(span.start.timestamp(), span.end.timestamp()) for span in page.watched],
         dropped_until=page.dropped_until.timestamp() if page.dropped_until else None,
         sources_down=page.sources_down,

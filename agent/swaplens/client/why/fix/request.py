@@ -21,8 +21,9 @@ class RequestMender(Mender):
         """A request, since a new limit could kill the culprit, which may be what matters most."""
         subject, usage = culprit.subject, whole_mebibytes(culprit.usage_bytes)
         pod = self._standing.pod(culprit.namespace or "", culprit.pod or "")
-        owner = self._account.workloads.get((culprit.namespace, culprit.pod))
-        key = pod.spec.key if pod else owner and WorkloadKey(culprit.namespace or "", *owner)
+        key = pod.spec.key if pod else None
+        if not key and culprit.namespace and culprit.workload_kind and culprit.workload:
+            key = WorkloadKey(culprit.namespace, culprit.workload_kind, culprit.workload)
         template = self._standing.template(key) if key and key.kind != "Pod" else None
         in_words = f"Raise the memory request of {subject} to the {size(usage)} that it used."
         if not (key and (known := template or pod)):
@@ -67,4 +68,12 @@ def _evicted_itself(incident: MemoryIncident) -> list[Culprit]:
     """With no other pod to blame, a request that covers its use keeps it from being first."""
     if not (incident.eviction and (used := sum(incident.eviction.usage_bytes.values()))):
         return []
-    return [Culprit(namespace=incident.namespace, pod=incident.pod, usage_bytes=used)]
+    return [
+        Culprit(
+            namespace=incident.namespace,
+            pod=incident.pod,
+            usage_bytes=used,
+            workload_kind=incident.workload_kind,
+            workload=incident.workload,
+        )
+    ]
