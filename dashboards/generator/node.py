@@ -64,7 +64,13 @@ def _memory():
         {CONTAINER: f"{_rate('container_file_refault_bytes_total')} > 0"},
         warn=thresholds.THRASH_BYTES_PER_SECOND,
     )
-    return [[ledger, stall, rereaders], [pods, units]]
+    eviction = graph(
+        "Left before an eviction",
+        "By the kubelet's own formula, to its hard threshold. Empty where it has none.",
+        "bytes",
+        {"headroom": _of("node_eviction_headroom_bytes")},
+    )
+    return [[ledger, stall, rereaders], [eviction, pods, units]]
 
 
 def _swap():

@@ -77,13 +77,16 @@ def variable(label, series, several=False):
 
 
 def incident_marks(selector, *levels):
-    """Marks for the kills at these levels and for evictions, and spans for the alerts."""
+    """Marks for the kills at these levels and for all other incidents, and spans for alerts."""
     kills = (f"swaplens_{level}_last_oom_timestamp_seconds{{{selector}}}" for level in levels)
     evictions = f"swaplens_pod_last_eviction_timestamp_seconds{{{selector}}}"
+    # Evictions have a mark of their own, which also shows one that the agent learnt of late.
+    starts = f'swaplens_incident_start_timestamp_seconds{{{selector}, cause!="eviction"}}'
     alerts = 'alertname=~"Swaplens.*(Thrashing|Slowed)", alertstate="firing"'
     return [
         _instants("OOM kill", "red", " or ".join(kills)),
         _instants("Eviction", "purple", evictions),
+        _instants("Other incident", "yellow", starts).title_format("{{cause}}"),
         _marks("Thrashing or slowed", "orange", f"ALERTS{{{selector}, {alerts}}}").title_format(
             "{{alertname}}"
         ),
@@ -105,7 +108,7 @@ def _marks(name, color, query):
         .expr(query)
         .step("15s")
         .use_value_for_time(False)
-        .tag_keys("namespace,pod,container,unit,boundary,swap")
+        .tag_keys("namespace,pod,container,unit,boundary,swap,cause")
     )
 
 

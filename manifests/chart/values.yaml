@@ -152,6 +152,10 @@ alerts:
     for: 3m
     headroomRatio: 0.1
     withinSeconds: 600
+  nodeMemoryPressure:
+    severity: warning
+    for: 2m
+    headroomRatio: 0.05 # Of the node's RAM, left above the kubelet's threshold.
   nodeSwapLow:
     severity: warning
     for: 5m

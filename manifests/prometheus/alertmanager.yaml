@@ -35,6 +35,14 @@ receivers:
   - name: pager
     webhook_configs:
       - url: http://127.0.0.1:5001/pager
+    # A webhook gets every annotation. A chat shows only those that its text names. `why` is the
+    # command that explains the alert, such as `kubectl swaplens why ml/vllm-0`.
+    slack_configs:
+      - api_url: http://127.0.0.1:5001/chat
+        text: |-
+          {{ range .Alerts.Firing }}{{ .Annotations.summary }} {{ .Annotations.description }}
+          {{ with .Annotations.why }}`{{ . }}`{{ end }}
+          {{ end }}
   - name: ticket
     webhook_configs:
       - url: http://127.0.0.1:5001/ticket

@@ -54,10 +54,22 @@ groups:
         $labels.node $labels.namespace $labels.pod $labels.container | query }} {{- if ge .Value 4096.0
         }}Pages are being read back at {{ .Value | humanize1024 }}B/s. {{ else }}Pages are not being read
         back: it has lost headroom, not speed. {{ end }}{{ end }}Swap usage does not fall by itself. Once
-        the entitlement is used up, growth past the memory limit ends in an OOM kill.'
+        the entitlement is used up, growth past the memory limit ends in an OOM kill. {{ $it := printf
+        "cluster=%q,node=%q,namespace=%q,pod=%q,container=%q" $labels.cluster $labels.node $labels.namespace
+        $labels.pod $labels.container -}} {{ if printf "swaplens_incident_open{%s,cause=''node_pressure''}
+        or swaplens_container_pushed_out{%s} unless on () swaplens_incident_open{%s,cause=~''.+_thrash''}"
+        $it $it $it | query -}} The node ran short of RAM and pushed it out, so a higher limit would not
+        help.{{ $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node -}} {{ with printf "sort_desc(topk(3,
+        sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s} - swaplens_container_memory_request_bytes{%s}
+        or swaplens_container_memory_working_set_bytes{%s}) > 0))" $node $node $node | query }} Furthest
+        over their requests:{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{
+        $pod.Labels.pod }} by {{ $pod.Value | humanize1024 }}B{{ end }}. {{- else }} No pod is over its
+        request.{{ end }} {{- else }}No shortage on the node was seen, so it has outgrown its limit: raise
+        that.{{ end }}'
       runbook_url: docs/runbook.md#swaplensswapentitlementhigh
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} holds {{
         $value | humanizePercentage }} of its swap entitlement.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         swaplens_container_swap_entitlement_used_ratio{namespace=~".+"} > 0.5
@@ -78,10 +90,22 @@ groups:
       severity: critical
   - alert: SwaplensThrashing
     annotations:
-      description: The memory it works on does not fit in its RAM, so it waits for the swap device.
+      description: 'The memory it works on does not fit in its RAM, so it waits for the swap device. {{
+        $it := printf "cluster=%q,node=%q,namespace=%q,pod=%q,container=%q" $labels.cluster $labels.node
+        $labels.namespace $labels.pod $labels.container -}} {{ if printf "swaplens_incident_open{%s,cause=''node_pressure''}
+        or swaplens_container_pushed_out{%s} unless on () swaplens_incident_open{%s,cause=~''.+_thrash''}"
+        $it $it $it | query -}} The node ran short of RAM and pushed it out, so a higher limit would not
+        help.{{ $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node -}} {{ with printf "sort_desc(topk(3,
+        sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s} - swaplens_container_memory_request_bytes{%s}
+        or swaplens_container_memory_working_set_bytes{%s}) > 0))" $node $node $node | query }} Furthest
+        over their requests:{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{
+        $pod.Labels.pod }} by {{ $pod.Value | humanize1024 }}B{{ end }}. {{- else }} No pod is over its
+        request.{{ end }} {{- else }}No shortage on the node was seen, so it has outgrown its limit: raise
+        that.{{ end }}'
       runbook_url: docs/runbook.md#swaplensthrashing
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
         {{ $value | humanize1024 }}B/s back from swap.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
@@ -107,11 +131,22 @@ groups:
       severity: warning
   - alert: SwaplensThrashing
     annotations:
-      description: The memory it works on does not fit in its RAM, so it waits for the swap device while
-        its pod holds a GPU.
+      description: 'The memory it works on does not fit in its RAM, so it waits for the swap device while
+        its pod holds a GPU. {{ $it := printf "cluster=%q,node=%q,namespace=%q,pod=%q,container=%q" $labels.cluster
+        $labels.node $labels.namespace $labels.pod $labels.container -}} {{ if printf "swaplens_incident_open{%s,cause=''node_pressure''}
+        or swaplens_container_pushed_out{%s} unless on () swaplens_incident_open{%s,cause=~''.+_thrash''}"
+        $it $it $it | query -}} The node ran short of RAM and pushed it out, so a higher limit would not
+        help.{{ $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node -}} {{ with printf "sort_desc(topk(3,
+        sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s} - swaplens_container_memory_request_bytes{%s}
+        or swaplens_container_memory_working_set_bytes{%s}) > 0))" $node $node $node | query }} Furthest
+        over their requests:{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{
+        $pod.Labels.pod }} by {{ $pod.Value | humanize1024 }}B{{ end }}. {{- else }} No pod is over its
+        request.{{ end }} {{- else }}No shortage on the node was seen, so it has outgrown its limit: raise
+        that.{{ end }}'
       runbook_url: docs/runbook.md#swaplensthrashing
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
         {{ $value | humanize1024 }}B/s back from swap.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
@@ -137,11 +172,22 @@ groups:
       severity: warning
   - alert: SwaplensGPUPodThrashing
     annotations:
-      description: The memory it works on does not fit in its RAM, so it waits for the swap device while
-        its pod holds a GPU.
+      description: 'The memory it works on does not fit in its RAM, so it waits for the swap device while
+        its pod holds a GPU. {{ $it := printf "cluster=%q,node=%q,namespace=%q,pod=%q,container=%q" $labels.cluster
+        $labels.node $labels.namespace $labels.pod $labels.container -}} {{ if printf "swaplens_incident_open{%s,cause=''node_pressure''}
+        or swaplens_container_pushed_out{%s} unless on () swaplens_incident_open{%s,cause=~''.+_thrash''}"
+        $it $it $it | query -}} The node ran short of RAM and pushed it out, so a higher limit would not
+        help.{{ $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node -}} {{ with printf "sort_desc(topk(3,
+        sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s} - swaplens_container_memory_request_bytes{%s}
+        or swaplens_container_memory_working_set_bytes{%s}) > 0))" $node $node $node | query }} Furthest
+        over their requests:{{ range $n, $pod := . }}{{ if $n }},{{ end }} {{ $pod.Labels.namespace }}/{{
+        $pod.Labels.pod }} by {{ $pod.Value | humanize1024 }}B{{ end }}. {{- else }} No pod is over its
+        request.{{ end }} {{- else }}No shortage on the node was seen, so it has outgrown its limit: raise
+        that.{{ end }}'
       runbook_url: docs/runbook.md#swaplensgpupodthrashing
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
         {{ $value | humanize1024 }}B/s back from swap.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
@@ -167,11 +213,22 @@ groups:
       severity: critical
   - alert: SwaplensFileThrashing
     annotations:
-      description: The files it works on, such as mapped weights, do not fit in its RAM, so it waits for
-        the disk. Its working set and its swap do not show this.
+      description: 'The files it works on, such as mapped weights, do not fit in its RAM, so it waits
+        for the disk. Its working set and its swap do not show this. {{ $it := printf "cluster=%q,node=%q,namespace=%q,pod=%q,container=%q"
+        $labels.cluster $labels.node $labels.namespace $labels.pod $labels.container -}} {{ if printf
+        "swaplens_incident_open{%s,cause=''node_pressure''} or swaplens_container_pushed_out{%s} unless
+        on () swaplens_incident_open{%s,cause=~''.+_thrash''}" $it $it $it | query -}} The node ran short
+        of RAM and pushed it out, so a higher limit would not help.{{ $node := printf "cluster=%q,node=%q"
+        $labels.cluster $labels.node -}} {{ with printf "sort_desc(topk(3, sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s}
+        - swaplens_container_memory_request_bytes{%s} or swaplens_container_memory_working_set_bytes{%s})
+        > 0))" $node $node $node | query }} Furthest over their requests:{{ range $n, $pod := . }}{{ if
+        $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }} by {{ $pod.Value | humanize1024
+        }}B{{ end }}. {{- else }} No pod is over its request.{{ end }} {{- else }}No shortage on the node
+        was seen, so it has outgrown its limit: raise that.{{ end }}'
       runbook_url: docs/runbook.md#swaplensfilethrashing
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is reading
         {{ $value | humanize1024 }}B/s of its files again.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         rate(swaplens_container_file_refault_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
@@ -197,6 +254,7 @@ groups:
       runbook_url: docs/runbook.md#swaplensmemorynearlimit
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} is at {{
         $value | humanizePercentage }} of its memory limit.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         swaplens_container_memory_working_set_bytes{namespace=~".+"} / swaplens_container_memory_limit_bytes > 0.9
@@ -222,6 +280,7 @@ groups:
       runbook_url: docs/runbook.md#swaplensoomimminent
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} has {{ $value
         | humanize1024 }}B left before an OOM kill.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
         swaplens_container_headroom_bytes{namespace=~".+"} < 0.1 * (swaplens_container_memory_limit_bytes < +Inf)
@@ -384,6 +443,7 @@ groups:
       runbook_url: docs/runbook.md#swaplensinferenceslowed
       summary: The server in {{ $labels.namespace }}/{{ $labels.pod }} {{ if $value }}is {{ printf "%.1f"
         $value }} times slower{{ else }}has stopped answering{{ end }} while it thrashes.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       (
         (
@@ -433,6 +493,7 @@ groups:
       runbook_url: docs/runbook.md#swaplensoomkill
       summary: Container {{ $labels.container }} of {{ $labels.namespace }}/{{ $labels.pod }} was OOM-killed
         on {{ $labels.node }}.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       (
         topk by (cluster, node, namespace, pod, container) (1, max by (cluster, node, namespace, pod, container, boundary, swap) (
@@ -470,6 +531,7 @@ groups:
       runbook_url: docs/runbook.md#swaplensoomkill
       summary: A process of {{ $labels.namespace }}/{{ $labels.pod }} was OOM-killed on {{ $labels.node
         }}.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       (
         topk by (cluster, node, namespace, pod) (1, max by (cluster, node, namespace, pod, boundary, swap) (
@@ -583,6 +645,7 @@ groups:
       runbook_url: docs/runbook.md#swaplenspodevicted
       summary: The kubelet on {{ $labels.node }} evicted {{ $labels.namespace }}/{{ $labels.pod }} for
         memory.
+      why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       (
         max by (cluster, node, namespace, pod) (last_over_time(swaplens_pod_last_eviction_timestamp_seconds{namespace=~".+"}[10m]))
@@ -602,6 +665,30 @@ groups:
 - interval: 30s
   name: swaplens.nodes
   rules:
+  - alert: SwaplensNodeMemoryPressure
+    annotations:
+      description: '{{ range printf "min(swaplens_node_eviction_headroom_bytes{cluster=%q,node=%q})" $labels.cluster
+        $labels.node | query -}} {{ if gt .Value 0.0 }}The kubelet evicts once {{ .Value | humanize1024
+        }}B more is used. {{ else }}It has passed the kubelet''s threshold for evictions. {{ end }}{{
+        end -}} {{ range printf "count(swaplens_incident_open{cluster=%q,node=%q,cause=''node_pressure''})"
+        $labels.cluster $labels.node | query -}} Containers that lose pages while under their limits:
+        {{ .Value }}. {{ end }}Set requests to what pods really use, or move one.{{ $node := printf "cluster=%q,node=%q"
+        $labels.cluster $labels.node -}} {{ with printf "sort_desc(topk(3, sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s}
+        - swaplens_container_memory_request_bytes{%s} or swaplens_container_memory_working_set_bytes{%s})
+        > 0))" $node $node $node | query }} Furthest over their requests:{{ range $n, $pod := . }}{{ if
+        $n }},{{ end }} {{ $pod.Labels.namespace }}/{{ $pod.Labels.pod }} by {{ $pod.Value | humanize1024
+        }}B{{ end }}. {{- else }} No pod is over its request.{{ end }}'
+      runbook_url: docs/runbook.md#swaplensnodememorypressure
+      summary: Node {{ $labels.node }} is short of memory.
+    expr: |-
+      group by (cluster, node) (
+        swaplens_node_eviction_headroom_bytes < 0.05 * swaplens_node_memory_total_bytes
+        or swaplens_incident_open{cause="node_pressure"}
+      )
+    for: 2m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
   - alert: SwaplensNodeSwapLow
     annotations:
       description: An entitlement is a cap and no reservation. Once the swap is full, containers are killed

@@ -12,7 +12,7 @@ import yaml
 from tests.dashboards.boards import JSON, annotations, panels, variables
 from tests.support.agent import serving
 from tests.support.exporter import exporting
-from tests.support.fake_node import GIB, MIB, FakeNode, write
+from tests.support.fake_node import GIB, MIB, FakeNode, rfc3339, write
 from tests.support.metric_names import RULES_FILE
 from tests.support.nvml import StandIn, start_process
 from tests.support.programs import eventually, free_port, require, running
@@ -100,6 +100,9 @@ def grafana(request, tmp_path_factory):
     evicted = node.add_pod("evicted-0", "ml", server=sizes)
     evicted.status = {"reason": "Evicted", "message": "The node was low on resource: memory. "}
     evicted["server"].end("Error", at=EVICTED)
+    failed = node.add_pod("cuda-0", "ml", server=sizes)["server"]
+    write(failed.pod.logs / "server/0.log", f"{rfc3339(EVICTED)} stderr F CUDA out of memory\n")
+    failed.end("Error", exit_code=1, at=EVICTED)
     server = vllm["server"].cgroup
     server.set(usage=6 * GIB, anon=6 * GIB, swap=768 * MIB, zswap=MIB)
     vllm.cgroup.set(usage=6 * GIB, swap=768 * MIB)
@@ -118,11 +121,16 @@ def grafana(request, tmp_path_factory):
     with (
         serving(folder / "agent", *node.flags, env=nvml.env) as agent,
         exporting(vllm_metrics) as served,
+        # The agent's own needs an API server.
+        exporting(lambda: "swaplens_node_eviction_headroom_bytes 1e9\n") as headroom,
     ):
         target = {"targets": [agent.url.partition("//")[2]], "labels": {"node": "n1", **cluster}}
         job = {"job_name": "swaplens", "scrape_interval": "500ms", "static_configs": [target]}
         its_pod = {"targets": [served], "labels": {"namespace": "ml", "pod": "vllm-0", **cluster}}
         jobs = [job, job | {"job_name": "vllm", "static_configs": [its_pod]}]
+        jobs.append(
+            {**job, "job_name": "node", "static_configs": [target | {"targets": [headroom]}]}
+        )
         config = {"rule_files": ["rules.json"], "scrape_configs": jobs}
         (folder / "config.json").write_text(json.dumps(config))
         address = f"127.0.0.1:{free_port()}"
@@ -157,12 +165,23 @@ def test_each_query_has_data_with_the_labels_that_its_panel_shows(grafana, name)
 
 @pytest.mark.parametrize("name", ["node", "workload"])
 def test_a_kill_and_an_eviction_are_marked_at_their_own_times(grafana, name):
-    kills, evictions, _ = annotations(name)
+    kills, evictions, *_ = annotations(name)
     ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, kills["expr"]))
     assert labels["pod"] == "batch-0"
     assert milliseconds / 1000 == pytest.approx(grafana.killed, abs=2)
     ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, evictions["expr"]))
     assert (labels["pod"], milliseconds) == ("evicted-0", 1000 * EVICTED)
+
+
+@pytest.mark.parametrize("name", ["node", "workload"])
+def test_any_other_incident_is_marked_with_its_cause(grafana, name):
+    _, _, others, _ = annotations(name)
+
+    def marks():
+        rows = grafana.ask(name, others["expr"])
+        return [(legend(others["titleFormat"], labels), labels["pod"], at) for labels, at in rows]
+
+    eventually(lambda: ("cuda_oom", "cuda-0", 1000 * EVICTED) in marks())
 
 
 @pytest.mark.parametrize("name", ["node", "workload"])

@@ -5,11 +5,12 @@ import gzip
 import msgspec
 import pytest
 
+from swaplens.api.incidents import incident_page
 from swaplens.kube.pod_reader import essentials, to_pod
 from swaplens.kube.pod_schema import ApiPod
 from swaplens.kube.pods_file import PodsFile
 from swaplens.model.identity.pods import Eviction, MemoryVolume, MountPoint
-from tests.support.agent import Stepper
+from tests.support.agent import Stepper, store_in
 from tests.support.fake_node import GIB, MIB
 from tests.support.programs import swaplens
 
@@ -91,3 +92,76 @@ def test_the_series_of_a_deleted_pod_stays_a_quarter_of_an_hour(node, monkeypatc
     agent = Stepper(node)
     assert agent.tick(890).scrape.by("pod", METRIC) == {"web": WHEN}
     assert agent.tick(40).scrape.by("pod", METRIC) == {}
+
+
+def incidents(agent):
+    return incident_page(agent.published, None).incidents
+
+
+def test_an_eviction_counts_once_through_restarts_and_its_pods_deletion(node, tmp_path):
+    web = node.add_pod("web", app={"request": 64 * MIB})
+    disk = node.add_pod("disk")
+    agent = Stepper(node, store=store_in(tmp_path))
+    assert agent.scrape.value("node_evictions_total") == 0
+    web.status, disk.status = evicted(), evicted("The node was low on resource: inodes. ")
+    node.write_pods()
+    assert agent.tick(12).scrape.value("node_evictions_total") == 1
+
+    for change in (node.write_pods, web.delete):
+        change()
+        agent = Stepper(node, store=store_in(tmp_path)).tick(12)
+        assert agent.scrape.value("node_evictions_total") == 1
+        (incident,) = incidents(agent)
+    assert (incident.cause, incident.pod, incident.time.timestamp()) == ("eviction", "web", WHEN)
+    assert incident.eviction.usage_bytes == {"app": 612 * MIB}
+    assert "used 612 MiB with a request of 64 MiB" in incident.advice
+    assert not incident.culprits_sought, "who grows now says nothing of a year ago"
+
+    node.add_pod("next").status = evicted()
+    node.write_pods()
+    assert agent.tick().scrape.value("node_evictions_total") == 2
+
+
+def test_a_pod_that_is_deleted_at_once_is_explained(node, monkeypatch):
+    deleted = (kept(evicted()),)
+    monkeypatch.setattr(PodsFile, "evicted_and_deleted", lambda _: deleted)
+    agent = Stepper(node).tick(30)
+    assert agent.scrape.value("node_evictions_total") == 1
+    assert [incident.subject for incident in incidents(agent)] == ["default/web"]
+
+
+def test_the_neighbour_that_grew_is_the_culprit(node):
+    web = node.add_pod("web", app={"request": 64 * MIB})
+    hog = node.add_pod("hog", app={"request": GIB})
+    agent = Stepper(node).tick(30)
+    for cgroup in (hog.cgroup, hog["app"].cgroup):
+        cgroup.set(usage=30 * GIB, anon=30 * GIB)
+    agent.tick(20)
+    web.status = {"reason": "Evicted", "message": FOR_MEMORY}
+    web["app"].end("Error")
+    (incident,) = incidents(agent.tick(2))
+    assert [culprit.subject for culprit in incident.culprits] == ["default/hog"]
+    assert incident.advice.startswith("default/hog took the memory")
+
+
+def test_with_no_source_of_pods_there_is_no_count(node):
+    assert Stepper(node, pods_file=False).scrape.value("node_evictions_total") is None
+
+
+def asking(name, memory, **fields):
+    return {"name": name, "resources": {"requests": {"memory": memory}}, **fields}
+
+
+@pytest.mark.parametrize(
+    ("spec", "mebibytes"),
+    [
+        ({"initContainers": [asking("fetch", "50Mi")]}, 100),
+        ({"initContainers": [asking("fetch", "500Mi")]}, 500),
+        ({"initContainers": [asking("proxy", "50Mi", restartPolicy="Always")]}, 150),
+        ({"resources": {"requests": {"memory": "1Gi"}}, "overhead": {"memory": "6Mi"}}, 1030),
+        ({"containers": [{"name": "app"}], "overhead": {"memory": "6Mi"}}, 0),
+    ],
+)
+def test_a_pods_request_is_the_kubelets(spec, mebibytes):
+    pod = to_pod(kept(**{"containers": [asking("app", "100Mi")]} | spec))
+    assert pod.request == mebibytes * MIB

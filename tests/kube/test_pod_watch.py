@@ -11,6 +11,7 @@ import pytest
 
 from swaplens.kube import credentials, pod_watch
 from swaplens.kube.client import KubeClient
+from swaplens.kube.node_poll import NodePoll
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
 from tests.support.programs import eventually, free_port
@@ -149,6 +150,9 @@ def scripted(folder, *answers):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if self.path.startswith("/api/v1/nodes/"):
+                self.send_error(403)
+                return
             queries.append(dict(parse_qsl(urlsplit(self.path).query), at=time.monotonic()))
             status, headers, objects = answers.pop(0) if answers else (200, {}, None)
             self.send_response_only(status)
@@ -237,3 +241,13 @@ def test_a_pod_that_is_evicted_and_deleted_at_once_is_still_told(api):
         eventually(lambda: names(watch) == [])
         (pod,) = watch.evicted_and_deleted()
         assert pod.status.message == "The node was low on resource: memory."
+
+
+def test_the_nodes_allocatable_memory_is_read_where_it_may_be(api):
+    sizes = {"capacity": {"memory": "3987916Ki"}, "allocatable": {"memory": "3885516Ki"}}
+    api.call("POST", "/api/v1/nodes", {"metadata": {"name": "sized"}, "status": sizes})
+    with watching(KubeClient(api.kubeconfig()), "sized") as watch:
+        assert eventually(watch.allocatable).memory == 3885516 * 1024
+    refused = NodePoll(KubeClient(api.kubeconfig("agent")), "sized", follow=False)
+    refused.run()
+    assert refused.latest is None

@@ -26,6 +26,7 @@ def test_a_workload_pages_once_and_a_kill_mutes_what_led_to_it(tmp_path):
         alert("SwapEntitlementHigh", "vllm-0", "vllm", container="sidecar"),
         alert("Thrashing", "vllm-2", "vllm", "warning", container="server"),
     ]
+    alerts[2]["annotations"] = {"why": "kubectl swaplens why ml/embed-0"}
     port, log = free_port(), tmp_path / "webhook.log"
     url = f"http://127.0.0.1:{port}/api/v2/alerts"
     webhook, manager = paging.commands(
@@ -34,6 +35,9 @@ def test_a_workload_pages_once_and_a_kill_mutes_what_led_to_it(tmp_path):
     with log.open("w") as output, running(webhook, stdout=output), running(manager):
         assert urllib3.request("POST", url, json=alerts, retries=RETRIES).status == 200
         eventually(lambda: len(paging.delivered(log)) >= 4)
+        eventually(
+            lambda: "`kubectl swaplens why ml/embed-0`" in str(paging.delivered(log, "chat"))
+        )
         muted = urllib3.request("GET", f"{url}?active=false").json()
 
     assert sorted((a["labels"] for a in muted), key=lambda labels: labels["pod"]) == [

@@ -54,6 +54,13 @@ def test_each_alert_has_a_case_a_runbook_section_and_a_switch():
     assert set(values["alerts"]["properties"]["disabled"]["items"]["enum"]) == set(ALERTS)
 
 
+def test_only_the_alerts_that_name_a_pod_carry_its_command():
+    annotations = [rule["annotations"] for rule in RULES if "alert" in rule]
+    commands = {(".pod }}" in each["summary"], each.get("why")) for each in annotations}
+    command = "kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}"
+    assert commands == {(True, command), (False, None)}
+
+
 def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards():
     thrash = thresholds.THRASH_BYTES_PER_SECOND / 2**20
     shared = {
@@ -69,6 +76,7 @@ def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards()
         "memoryNearLimit.ratioWithoutPsi": thresholds.NEAR_LIMIT_RATIO_WITHOUT_PSI,
         "oomImminent.headroomRatio": thresholds.KILL_SOON_HEADROOM_RATIO,
         "oomImminent.withinSeconds": thresholds.KILL_SOON_SECONDS,
+        "nodeMemoryPressure.headroomRatio": thresholds.EVICTION_HEADROOM_RATIO,
         "nodeSwapLow.freeRatio": thresholds.NODE_SWAP_FREE_RATIO,
         "nodeSwapIOHigh.busyRatio": thresholds.DISK_BUSY_RATIO,
         "nodeSwapIOHigh.swapInMiBPerSecond": thrash,

@@ -25,20 +25,25 @@ def commands(alertmanager, folder, port, webhook_port):
     ]
 
 
-def delivered(log):
-    """The firing alerts in the webhook's output, in order."""
+def delivered(log, status="firing"):
+    """The firing alerts in the webhook's output, in order, or with "chat" its messages."""
     alerts = map(json.loads, log.read_text().split("\n")[:-1])
-    return [alert for alert in alerts if alert["status"] == "firing"]
+    return [alert for alert in alerts if alert["status"] == status]
 
 
 class _Webhook(BaseHTTPRequestHandler):
     def do_POST(self):
         sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        about = {"received": time.time(), "to": sent["receiver"], "group": sent["groupKey"]}
-        for alert in sent["alerts"]:
-            print(json.dumps(alert | about), flush=True)
+        if self.path == "/chat":
+            lines = [{"status": "chat", "text": sent["attachments"][0]["text"]}]
+        else:
+            about = {"received": time.time(), "to": sent["receiver"], "group": sent["groupKey"]}
+            lines = [alert | about for alert in sent["alerts"]]
+        for line in lines:
+            print(json.dumps(line), flush=True)
         self.send_response(200)
         self.end_headers()
+        self.wfile.write(b"ok")  # As Slack answers.
 
     def log_message(self, *_):
         pass

@@ -14,7 +14,6 @@ from swaplens.model.identity.pods import Pod
 from swaplens.model.readings import Reading
 from swaplens.model.snapshot import ContainerKey
 
-EVICTION_HEADROOM_RATIO = 0.05
 _NODE_CRITICAL_PRIORITY = 2_000_001_000
 _PROTECTED, _LEAST_BURSTABLE, _MOST_BURSTABLE, _BEST_EFFORT = -997, 3, 999, 1000
 

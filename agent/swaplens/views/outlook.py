@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from swaplens.api.schema.top import Top, TopNode, share
-from swaplens.model.eviction import EVICTION_HEADROOM_RATIO
 from swaplens.model.incidents.schema import Culprit
+from swaplens.model.thresholds import EVICTION_HEADROOM_RATIO
 from swaplens.text import duration, size
 from swaplens.views.names import fitted
 from swaplens.views.terminal import BAD, Page, short_size

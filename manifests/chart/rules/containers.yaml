@@ -30,6 +30,7 @@ rules:
         << else >>Pages are not being read back: it has lost headroom, not speed.
         << end >><< end >>Swap usage does not fall by itself. Once the entitlement is used up,
         growth past the memory limit ends in an OOM kill.
+        {{- include "swaplens.lever" . | nindent 8 }}
   {{- end }}
 
   {{- with $thrashing := .Values.alerts.thrashing }}
@@ -60,6 +61,7 @@ rules:
       description: >-
         The memory it works on does not fit in its RAM, so it waits for the swap device
         {{- if .gpu }} while its pod holds a GPU{{ end }}.
+        {{- include "swaplens.lever" . | nindent 8 }}
   {{- end }}
   {{- end }}
 
@@ -81,6 +83,7 @@ rules:
       description: >-
         The files it works on, such as mapped weights, do not fit in its RAM, so it waits for the
         disk. Its working set and its swap do not show this.
+        {{- include "swaplens.lever" . | nindent 8 }}
   {{- end }}
 
   {{- with .Values.alerts.memoryNearLimit }}

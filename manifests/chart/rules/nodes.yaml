@@ -2,6 +2,29 @@
 name: swaplens.nodes
 interval: 30s
 rules:
+  {{- with .Values.alerts.nodeMemoryPressure }}
+  - alert: SwaplensNodeMemoryPressure
+    expr: |-
+      group by ({{ $node }}) (
+        swaplens_node_eviction_headroom_bytes < {{ .headroomRatio }} * swaplens_node_memory_total_bytes
+        or swaplens_incident_open{cause="node_pressure"}
+      )
+    for: {{ .for }}
+    keep_firing_for: 5m
+    labels: { severity: {{ quote .severity }} }
+    annotations:
+      summary: Node << $labels.node >> is short of memory.
+      description: >-
+        << range printf "min(swaplens_node_eviction_headroom_bytes{cluster=%q,node=%q})" $labels.cluster $labels.node | query ->>
+        << if gt .Value 0.0 >>The kubelet evicts once << .Value | humanize1024 >>B more is used.
+        << else >>It has passed the kubelet's threshold for evictions.
+        << end >><< end ->>
+        << range printf "count(swaplens_incident_open{cluster=%q,node=%q,cause='node_pressure'})" $labels.cluster $labels.node | query ->>
+        Containers that lose pages while under their limits: << .Value >>.
+        << end >>Set requests to what pods really use, or move one.
+        {{- include "swaplens.overRequests" . | indent 8 | trim }}
+  {{- end }}
+
   {{- with .Values.alerts.nodeSwapLow }}
   - alert: SwaplensNodeSwapLow
     expr: |-

@@ -15,6 +15,10 @@ The rule groups in rules/, as YAML. Those files write Prometheus's own templates
   {{- range $rule := $group.rules }}
     {{- with $rule.alert }}
       {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" $alerts.runbookUrl (lower .)) }}
+      {{- if contains "$labels.pod" $rule.annotations.summary }}
+        {{- $pod := printf "{{ $labels.%s }}/{{ $labels.pod }}" (include "swaplens.namespaceLabel" $) }}
+        {{- $_ := set $rule.annotations "why" (printf "kubectl swaplens why %s" $pod) }}
+      {{- end }}
       {{- $_ := set $rule "labels" (mergeOverwrite (deepCopy $alerts.labels) $rule.labels) }}
     {{- end }}
     {{- if not (has $rule.alert $disabled) }}{{ $rules = append $rules $rule }}{{ end }}
@@ -133,6 +137,27 @@ unless on ({{ first . }}) (
   {{- end }}
   )
 )
+{{- end }}
+
+{{/*
+Says whether the node pushed an alert's container out of RAM, or it outgrew its own limit. The
+levers differ. What an open incident says comes before how its swap got there.
+*/}}
+{{- define "swaplens.lever" -}}
+<< $it := printf "cluster=%q,node=%q,namespace=%q,pod=%q,container=%q" $labels.cluster $labels.node $labels.namespace $labels.pod $labels.container ->>
+<< if printf "swaplens_incident_open{%s,cause='node_pressure'} or swaplens_container_pushed_out{%s} unless on () swaplens_incident_open{%s,cause=~'.+_thrash'}" $it $it $it | query ->>
+The node ran short of RAM and pushed it out, so a higher limit would not help.
+{{- include "swaplens.overRequests" . }}
+<<- else >>No shortage on the node was seen, so it has outgrown its limit: raise that.<< end >>
+{{- end }}
+
+{{/* A sentence on the three pods of the alert's node that are furthest over their requests. */}}
+{{- define "swaplens.overRequests" -}}
+<< $node := printf "cluster=%q,node=%q" $labels.cluster $labels.node ->>
+<< with printf "sort_desc(topk(3, sum by (namespace, pod) (swaplens_container_memory_working_set_bytes{%s} - swaplens_container_memory_request_bytes{%s} or swaplens_container_memory_working_set_bytes{%s}) > 0))" $node $node $node | query >>
+Furthest over their requests:<< range $n, $pod := . >><< if $n >>,<< end >>
+<< $pod.Labels.namespace >>/<< $pod.Labels.pod >> by << $pod.Value | humanize1024 >>B<< end >>.
+<<- else >> No pod is over its request.<< end >>
 {{- end }}
 
 {{/* The verdict of a kill, in words. */}}

@@ -25,6 +25,8 @@ tests:
                 Pages are not being read back: it has lost headroom, not speed. Swap usage does not
                 fall by itself. Once the entitlement is used up, growth past the memory limit ends
                 in an OOM kill.
+                No shortage on the node was seen, so it has outgrown its limit: raise that.
+              why: kubectl swaplens why ml/cold
               runbook_url: docs/runbook.md#swaplensswapentitlementhigh
           - exp_labels: { severity: critical, node: "n", namespace: ml, pod: hot, container: c }
             exp_annotations:
@@ -32,6 +34,8 @@ tests:
               description: >-
                 Pages are being read back at 2MiB/s. Swap usage does not fall by itself. Once the
                 entitlement is used up, growth past the memory limit ends in an OOM kill.
+                No shortage on the node was seen, so it has outgrown its limit: raise that.
+              why: kubectl swaplens why ml/hot
               runbook_url: docs/runbook.md#swaplensswapentitlementhigh
 
   - name: SwaplensSwapEntitlementHigh stays quiet and does not flap
@@ -108,6 +112,8 @@ tests:
               description: &description >-
                 The memory it works on does not fit in its RAM, so it waits for the swap device
                 while its pod holds a GPU.
+                No shortage on the node was seen, so it has outgrown its limit: raise that.
+              why: kubectl swaplens why ml/p
               runbook_url: docs/runbook.md#swaplensthrashing
       - eval_time: 10m
         alertname: SwaplensGPUPodThrashing
@@ -116,6 +122,7 @@ tests:
             exp_annotations:
               summary: *summary
               description: *description
+              why: kubectl swaplens why ml/p
               runbook_url: docs/runbook.md#swaplensgpupodthrashing
 
   - name: SwaplensFileThrashing
@@ -147,6 +154,8 @@ tests:
               description: >-
                 The files it works on, such as mapped weights, do not fit in its RAM, so it waits
                 for the disk. Its working set and its swap do not show this.
+                No shortage on the node was seen, so it has outgrown its limit: raise that.
+              why: kubectl swaplens why ml/starved
               runbook_url: docs/runbook.md#swaplensfilethrashing
     promql_expr_test:
       - eval_time: 15m
@@ -180,6 +189,7 @@ tests:
             exp_annotations:
               summary: Container c of ml/stalls is at 92% of its memory limit.
               description: This close to the limit, each allocation first has to drop cache or swap something out.
+              why: kubectl swaplens why ml/stalls
               runbook_url: docs/runbook.md#swaplensmemorynearlimit
     promql_expr_test:
       - eval_time: 15m
@@ -209,8 +219,60 @@ tests:
             exp_annotations:
               summary: Container c of ml/leaks has 60B left before an OOM kill.
               description: At its present growth, RAM and swap run out within 600 s.
+              why: kubectl swaplens why ml/leaks
               runbook_url: docs/runbook.md#swaplensoomimminent
     promql_expr_test:
       - eval_time: 15m
         expr: count by (pod) (count_over_time(ALERTS{alertname="SwaplensOOMImminent", alertstate="firing"}[1h]))
         exp_samples: [{ labels: '{pod="leaks"}', value: 1 }]
+
+  - name: A container that was pushed out is not told to raise its limit
+    interval: 30s
+    input_series:
+      - { series: 'swaplens_container_memory_working_set_bytes{node="n", namespace="ml", pod="hog", container="c"}', values: 4294967296x20 }
+      - { series: 'swaplens_container_memory_request_bytes{node="n", namespace="ml", pod="hog", container="c"}', values: 1073741824x20 }
+      - { series: 'swaplens_container_memory_working_set_bytes{node="n", namespace="ml", pod="no-request", container="c"}', values: 1073741824x20 }
+      - { series: 'swaplens_container_memory_working_set_bytes{node="n", namespace="ml", pod="modest", container="c"}', values: 5368709120x20 }
+      - { series: 'swaplens_container_memory_request_bytes{node="n", namespace="ml", pod="modest", container="c"}', values: 6442450944x20 }
+      - { series: 'swaplens_container_swap_entitlement_used_ratio{node="n", namespace="ml", pod="pushed", container="c"}', values: 0.8x20 }
+      - { series: 'swaplens_container_swap_usage_bytes{node="n", namespace="ml", pod="pushed", container="c"}', values: 5e7x20 }
+      - { series: 'swaplens_container_pushed_out{node="n", namespace="ml", pod="pushed", container="c"}', values: 1x20 }
+      - { series: 'swaplens_container_swap_in_bytes_total{node="n", namespace="ml", pod="victim", container="c"}', values: 0+62914560x20 }
+      - { series: 'swaplens_incident_open{node="n", namespace="ml", pod="victim", container="c", cause="node_pressure"}', values: 1x20 }
+      - { series: 'swaplens_container_swap_in_bytes_total{node="n", namespace="ml", pod="grew-since", container="c"}', values: 0+62914560x20 }
+      - { series: 'swaplens_container_pushed_out{node="n", namespace="ml", pod="grew-since", container="c"}', values: 1x20 }
+      - { series: 'swaplens_incident_open{node="n", namespace="ml", pod="grew-since", container="c", cause="swap_thrash"}', values: 1x20 }
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: SwaplensSwapEntitlementHigh
+        exp_alerts:
+          - exp_labels: { severity: critical, node: "n", namespace: ml, pod: pushed, container: c }
+            exp_annotations:
+              summary: Container c of ml/pushed holds 80% of its swap entitlement.
+              description: >-
+                Swap usage does not fall by itself. Once the entitlement is used up, growth past
+                the memory limit ends in an OOM kill.
+                The node ran short of RAM and pushed it out, so a higher limit would not help.
+                Furthest over their requests: ml/hog by 3GiB, ml/no-request by 1GiB.
+              why: kubectl swaplens why ml/pushed
+              runbook_url: docs/runbook.md#swaplensswapentitlementhigh
+      - eval_time: 8m
+        alertname: SwaplensThrashing
+        exp_alerts:
+          - exp_labels: { severity: warning, holds_gpu: "false", node: "n", namespace: ml, pod: victim, container: c }
+            exp_annotations:
+              summary: Container c of ml/victim is reading 2MiB/s back from swap.
+              description: >-
+                The memory it works on does not fit in its RAM, so it waits for the swap device.
+                The node ran short of RAM and pushed it out, so a higher limit would not help.
+                Furthest over their requests: ml/hog by 3GiB, ml/no-request by 1GiB.
+              why: kubectl swaplens why ml/victim
+              runbook_url: docs/runbook.md#swaplensthrashing
+          - exp_labels: { severity: warning, holds_gpu: "false", node: "n", namespace: ml, pod: grew-since, container: c }
+            exp_annotations:
+              summary: Container c of ml/grew-since is reading 2MiB/s back from swap.
+              description: >-
+                The memory it works on does not fit in its RAM, so it waits for the swap device.
+                No shortage on the node was seen, so it has outgrown its limit: raise that.
+              why: kubectl swaplens why ml/grew-since
+              runbook_url: docs/runbook.md#swaplensthrashing

@@ -26,6 +26,7 @@ tests:
               description: &description >-
                 It, or a worker of its group, keeps reading pages back from swap or from files. The
                 two were seen together: more load may account for a part.
+              why: kubectl swaplens why ml/starved
               runbook_url: docs/runbook.md#swaplensinferenceslowed
       - { eval_time: 95m, alertname: SwaplensInferenceSlowed, exp_alerts: *slowed }
 
@@ -52,11 +53,13 @@ tests:
             exp_annotations:
               summary: The server in ml/frozen has stopped answering while it thrashes.
               description: *description
+              why: kubectl swaplens why ml/frozen
               runbook_url: docs/runbook.md#swaplensinferenceslowed
           - exp_labels: { severity: critical, namespace: ml, pod: mute }
             exp_annotations:
               summary: The server in ml/mute has stopped answering while it thrashes.
               description: *description
+              why: kubectl swaplens why ml/mute
               runbook_url: docs/runbook.md#swaplensinferenceslowed
       - { eval_time: 95m, alertname: SwaplensInferenceSlowed, exp_alerts: *stopped }
 

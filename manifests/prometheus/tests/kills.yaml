@@ -21,6 +21,7 @@ tests:
               description: >-
                 Killed at 1970-01-01 00:02:10 +0000 UTC. The container reached its memory limit.
                 Its swap entitlement was used up. (boundary=container, swap=exhausted)
+              why: kubectl swaplens why ml/vllm-0
               runbook_url: docs/runbook.md#swaplensoomkill
       - { eval_time: 12m, alertname: SwaplensOOMKill, exp_alerts: *paged }
       - { eval_time: 12m15s, alertname: SwaplensOOMKill }
@@ -166,6 +167,7 @@ tests:
               description: >-
                 Killed at 1970-01-01 00:00:50 +0000 UTC. The pod reached the limit that its
                 containers share. It had no swap entitlement. (boundary=pod, swap=none)
+              why: kubectl swaplens why ml/sandbox
               runbook_url: docs/runbook.md#swaplensoomkill
           - exp_labels: { severity: critical, level: unit, node: "n", unit: cron.service }
             exp_annotations:
@@ -243,6 +245,7 @@ tests:
               description: >-
                 Evicted at 1970-01-01 00:02:10 +0000 UTC. The node ran short of RAM, and a higher
                 limit would not have saved it.
+              why: kubectl swaplens why ml/evicted
               runbook_url: docs/runbook.md#swaplenspodevicted
       - { eval_time: 5m, alertname: SwaplensPodEvicted, exp_alerts: *evicted }
       - { eval_time: 12m, alertname: SwaplensPodEvicted, exp_alerts: *evicted }

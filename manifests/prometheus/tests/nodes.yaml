@@ -100,3 +100,51 @@ tests:
               summary: Shared GPU shared on n has 4% of its VRAM free.
               description: The next allocation by any of its pods may fail. ml/a holds 60B. ml/b holds 34B.
               runbook_url: docs/runbook.md#swaplensgpuheadroomlow
+
+  - name: SwaplensNodeMemoryPressure fires near eviction or on lost pages, and names who is over
+    interval: 30s
+    input_series:
+      - { series: 'swaplens_node_memory_total_bytes{node="near"}', values: 21474836480x20 }
+      - { series: 'swaplens_node_eviction_headroom_bytes{node="near"}', values: 536870912x20 }
+      - { series: 'swaplens_node_memory_total_bytes{node="past"}', values: 21474836480x20 }
+      - { series: 'swaplens_node_eviction_headroom_bytes{node="past"}', values: -1000x20 }
+      - { series: 'swaplens_node_memory_total_bytes{node="roomy"}', values: 21474836480x20 }
+      - { series: 'swaplens_node_eviction_headroom_bytes{node="roomy"}', values: 1073741825x20 }
+      - { series: 'swaplens_node_memory_total_bytes{node="brief"}', values: 21474836480x20 }
+      - { series: 'swaplens_node_eviction_headroom_bytes{node="brief"}', values: 1000x2 2147483648x17 }
+      - { series: 'swaplens_container_memory_working_set_bytes{node="near", namespace="ml", pod="hog", container="c"}', values: 4294967296x20 }
+      - { series: 'swaplens_container_memory_request_bytes{node="near", namespace="ml", pod="hog", container="c"}', values: 1073741824x20 }
+      - { series: 'swaplens_container_memory_working_set_bytes{node="near", namespace="ml", pod="no-request", container="c"}', values: 1073741824x20 }
+      - { series: 'swaplens_container_memory_working_set_bytes{node="near", namespace="ml", pod="modest", container="c"}', values: 5368709120x20 }
+      - { series: 'swaplens_container_memory_request_bytes{node="near", namespace="ml", pod="modest", container="c"}', values: 6442450944x20 }
+      - { series: 'swaplens_incident_open{node="no-threshold", namespace="ml", pod="victim", container="c", cause="node_pressure"}', values: 1x20 }
+      - { series: 'swaplens_incident_open{node="roomy", namespace="ml", pod="own-limit", container="c", cause="swap_thrash"}', values: 1x20 }
+    alert_rule_test:
+      - { eval_time: 1m30s, alertname: SwaplensNodeMemoryPressure }
+      - eval_time: 2m
+        alertname: SwaplensNodeMemoryPressure
+        exp_alerts:
+          - exp_labels: { severity: warning, node: near }
+            exp_annotations:
+              summary: Node near is short of memory.
+              description: >-
+                The kubelet evicts once 512MiB more is used.
+                Set requests to what pods really use, or move one.
+                Furthest over their requests: ml/hog by 3GiB, ml/no-request by 1GiB.
+              runbook_url: docs/runbook.md#swaplensnodememorypressure
+          - exp_labels: { severity: warning, node: past }
+            exp_annotations:
+              summary: Node past is short of memory.
+              description: >-
+                It has passed the kubelet's threshold for evictions.
+                Set requests to what pods really use, or move one.
+                No pod is over its request.
+              runbook_url: docs/runbook.md#swaplensnodememorypressure
+          - exp_labels: { severity: warning, node: no-threshold }
+            exp_annotations:
+              summary: Node no-threshold is short of memory.
+              description: >-
+                Containers that lose pages while under their limits: 1.
+                Set requests to what pods really use, or move one.
+                No pod is over its request.
+              runbook_url: docs/runbook.md#swaplensnodememorypressure
