@@ -47,6 +47,13 @@ def test_flags_narrow_it_as_in_kubectl(both, flags, pods):
     assert [row["pod"] for row in json_of("top", *flags)["containers"]] == pods
 
 
+def test_top_of_one_pod_asks_only_its_node(both):
+    both.add_pod("shop/web", "calm")
+    both.settle()
+    assert [row["pod"] for row in json_of("top", "web")["containers"]] == ["web"]
+    assert both.kubelet.forwards == ["agent-calm"]
+
+
 def test_plain_swaplens_asks_the_cluster_only_when_told_to_on_the_command_line(both, node):
     assert "2 nodes" in swaplens("top", "--cluster", "--context=test", PATIENT).stdout
     node.add_pod("local")

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from swaplens.api.schema import top
+from swaplens.api.schema.incidents import ContainerProcesses
 from swaplens.api.schema.pods import ServedPod
 from swaplens.client.incident_log import MAX_SIZE, to_incident
 from swaplens.errors import SwaplensError
@@ -56,6 +57,9 @@ class AgentPages(ABC):
 
     def pods(self) -> tuple[Pod, ...]:
         return tuple(pod.to_pod() for pod in self.page("pods", list[ServedPod]))
+
+    def processes(self) -> list[ContainerProcesses]:
+        return self.page("processes", list[ContainerProcesses])
 
     def _get(self, path: str) -> bytes:
         status, body = self.fetch(path)

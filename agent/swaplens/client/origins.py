@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import msgspec
 
+from swaplens.api.incidents import processes_json
+from swaplens.api.schema.incidents import ContainerProcesses
 from swaplens.api.schema.top import Top
 from swaplens.api.top import top_of
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
-from swaplens.model.snapshot import Snapshot
 from swaplens.sampling.live import NodeSettings, open_node, sample_once
 from swaplens.sampling.replay import Replay, in_real_time
 from swaplens.sampling.sampler import FULL_SECONDS, TICK_SECONDS
@@ -42,6 +43,9 @@ class Origin(Protocol):
 
     def history(self) -> KillHistory: ...
 
+    def processes(self) -> Sequence[ContainerProcesses]:
+        """To go with the last `Top`."""
+
 
 class AgentOrigin:
     def __init__(self, url: str, ca_file: Path | None = None, insecure: bool = False) -> None:
@@ -65,6 +69,9 @@ class AgentOrigin:
     def history(self) -> KillHistory:
         return history_of(self.api)
 
+    def processes(self) -> Sequence[ContainerProcesses]:
+        return self.api.processes()
+
 
 def history_of(agent: "AgentPages") -> KillHistory:
     incidents = agent.incidents()
@@ -74,7 +81,16 @@ def history_of(agent: "AgentPages") -> KillHistory:
         return KillHistory(incidents, caveat=str(error))
 
 
-class CaptureOrigin:
+class _Sampled:
+    """An origin whose sampler runs in this process."""
+
+    _last: Published
+
+    def processes(self) -> Sequence[ContainerProcesses]:
+        return msgspec.json.decode(processes_json(self._last), type=list[ContainerProcesses])
+
+
+class CaptureOrigin(_Sampled):
     def __init__(
         self, path: Path, with_progress: Callable[[Iterator[Published]], Iterator[Published]]
     ) -> None:
@@ -93,48 +109,48 @@ class CaptureOrigin:
         return _history(published, self._top(published))
 
     def _top(self, published: Published) -> Top:
-        return top_of(published.snapshot, self._replay.manifest.node_name, is_capture=True)
+        self._last, name = published, self._replay.manifest.node_name
+        return top_of(published.snapshot, name, is_capture=True, records=published.records)
 
     def published(self) -> Published:
         return deque(self._with_progress(self._replay.run()), maxlen=1)[0]
 
 
-class NodeOrigin:
+class NodeOrigin(_Sampled):
     def __init__(self, settings: NodeSettings, remark: str = "") -> None:
         self._settings = settings
         self.name = f"the node at {settings.host_root}{remark}"
 
     def top(self) -> Top:
         with open_node(self._settings, follow=False) as node:
-            run = node.run()
-            return self._top(_first_with_rates(published.snapshot for published in run))
+            return self._top(_first_with_rates(node.run()))
 
     def follow(self) -> Iterator[Top]:
         with open_node(self._settings, follow=True) as node:
-            for published in node.run():
-                yield self._top(published.snapshot)
+            yield from map(self._top, node.run())
 
     def published(self) -> Published:
         return sample_once(self._settings)
 
     def history(self) -> KillHistory:
         published = self.published()
-        return _history(published, self._top(published.snapshot))
+        return _history(published, self._top(published))
 
-    def _top(self, snapshot: Snapshot) -> Top:
-        return top_of(snapshot, self._settings.node_name)
+    def _top(self, published: Published) -> Top:
+        self._last = published
+        return top_of(published.snapshot, self._settings.node_name, records=published.records)
 
 
-def _first_with_rates(snapshots: Iterator[Snapshot]) -> Snapshot:
+def _first_with_rates(run: Iterator[Published]) -> Published:
     """Rates take two readings: a second apart, or on a very slow node, a full pass apart."""
     deadline = time.monotonic() + FULL_SECONDS + 2 * TICK_SECONDS
     while True:
-        snapshot = next(snapshots)
+        snapshot = (published := next(run)).snapshot
         node = snapshot.memory.node
         rates = {each.thrash for each in snapshot.memory.containers if each.swap_in is not None}
         lacks_rates = (node.swap_in is not None and node.thrash is None) or rates == {None}
         if not lacks_rates or time.monotonic() > deadline:
-            return snapshot
+            return published
 
 
 def _history(published: Published, top: Top) -> KillHistory:

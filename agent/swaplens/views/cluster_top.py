@@ -17,6 +17,7 @@ from swaplens.views.cluster import gap_lines, show_parts
 from swaplens.views.containers import container_lines
 from swaplens.views.names import fitted
 from swaplens.views.node import node_lines
+from swaplens.views.processes import process_lines
 from swaplens.views.terminal import BAD, FAINT, WARY, Column, Page, outside, short_size, table
 from swaplens.views.top import ScrolledView
 
@@ -65,9 +66,8 @@ class ClusterTopView(ScrolledView[Answers[Top]]):
 
     def head(self, figures: Answers[Top], page: Page) -> list[Text]:
         tops, gaps = figures.by_node, gap_lines(figures.gaps, _MOST_GAPS)
-        if len(tops) == 1:
-            title, *rest = node_lines(next(iter(tops.values())), self.origin, page)
-            return [title, *gaps, *rest]
+        if len(tops) == 1 and figures.is_complete:
+            return node_lines(next(iter(tops.values())), self.origin, page)
         times = [Text(timestamp(max(top.time for top in tops.values())))] if tops else []
         coverage = Text(figures.coverage, "bold" if figures.is_complete else BAD)
         title = Text("  ").join([coverage, *times, outside(self.origin, FAINT)])
@@ -79,10 +79,12 @@ class ClusterTopView(ScrolledView[Answers[Top]]):
     def table(self, figures: Answers[Top], page: Page, shown: slice) -> list[Text]:
         if not self.row_count(figures):
             whose = f" of the namespace {self.namespace}" if self.namespace else ""
+            whose += f" in a pod named {self.pod}" if self.pod else ""
             return [outside(f"No container{whose}, according to {figures.coverage}.")]
         ranking = self._ranking(figures)
-        if len(figures.by_node) == 1:
-            return container_lines(ranking.merged, page, shown)
+        processes = process_lines(ranking.merged) if self.pod else []
+        if len(figures.by_node) == 1 and figures.is_complete:
+            return [*container_lines(ranking.merged, page, shown), *processes]
         room = page.width // _NODE_SHARE if page.may_cut else None
         rows = ranking.merged.containers[shown]
         nodes = Column("NODE", [_node_name(ranking.nodes[id(row)], room) for row in rows])
@@ -92,7 +94,7 @@ class ClusterTopView(ScrolledView[Answers[Top]]):
         return [
             Text.assemble(name, " " * (width - name.cell_len), line)
             for name, line in zip(names, lines, strict=True)
-        ]
+        ] + processes
 
     def _ranking(self, answers: Answers[Top]) -> _Ranking:
         """Kept, so that scrolling sorts nothing."""

@@ -11,6 +11,7 @@ from swaplens.api.top import ORDERS, arranged
 from swaplens.text import counted
 from swaplens.views.containers import container_lines
 from swaplens.views.node import node_lines
+from swaplens.views.processes import process_lines
 from swaplens.views.terminal import BAD, FAINT, Page, outside
 
 Figures = TypeVar("Figures")
@@ -25,6 +26,7 @@ class ScrolledView(ABC, Generic[Figures]):
     origin: str
     order: str = "worst"
     namespace: str | None = None
+    pod: str | None = None  # The figures are of this pod alone.
     first_row: int = 0
     rows_a_page: int = 1
 
@@ -73,7 +75,9 @@ class TopView(ScrolledView[Top]):
     def table(self, figures: Top, page: Page, shown: slice) -> list[Text]:
         top = arranged(figures, self.order, self.namespace)
         if top.containers:
-            return container_lines(top, page, shown)
+            return [*container_lines(top, page, shown), *(process_lines(top) if self.pod else ())]
+        if self.pod:
+            return [outside(f"No pod named {self.pod} is on this node.")]
         if self.namespace:
             return [outside(f"No container of the namespace {self.namespace} runs on this node.")]
         return [Text("No containers. `swaplens doctor` says why; `swaplens demo` needs none.")]

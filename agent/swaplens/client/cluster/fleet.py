@@ -71,10 +71,12 @@ class Fleet:
         others = _without(self._find(), where.nodes)
         return _joined(near, self._ask(question, others, progress=self._progress))
 
-    def follow(self, question: Question[Answer]) -> Iterator[Answers[Answer] | SwaplensError]:
+    def follow(
+        self, question: Question[Answer], nodes: Sequence[str] = ()
+    ) -> Iterator[Answers[Answer] | SwaplensError]:
         """Ask again and again. Nodes that fail are tried apart, so that they hold up no other."""
         kept: dict[PodPort, PodConnection] = {}
-        agents = self._find()
+        agents = self._find(nodes)
         answers = some_answer(self._ask(question, agents, kept, self._progress))
         retry: Future[tuple[AgentList, Answers[Answer]]] | None = None
         next_retry = time.monotonic() + _RELIST_SECONDS
@@ -90,7 +92,7 @@ class Fleet:
                 retry, next_retry = None, time.monotonic() + _RELIST_SECONDS
             elif not retry and time.monotonic() >= next_retry:
                 retry = Future()
-                arguments = (question, list(answers.by_node), retry)
+                arguments = (question, nodes, list(answers.by_node), retry)
                 Thread(target=self._ask_the_rest, args=arguments, daemon=True).start()
             well = {node: agents.by_node[node] for node in answers.by_node}
             for target in kept.keys() - well.values():
@@ -100,11 +102,12 @@ class Fleet:
     def _ask_the_rest(
         self,
         question: Question[Answer],
+        nodes: Sequence[str],
         well: Sequence[str],
         result: Future[tuple[AgentList, Answers[Answer]]],
     ) -> None:
         try:
-            agents = self._find()
+            agents = self._find(nodes)
             rest = _without(agents, well)._replace(gaps=agents.gaps)
             result.set_result((agents, self._ask(question, rest, most=most_connections() // 4)))
         except Exception as error:
