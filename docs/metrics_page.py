@@ -75,6 +75,7 @@ def sections():
     titles = {
         metric.name.split("_")[1]: title for title in reversed(found) for metric in found[title]
     }
+    titles["incident"], found["Incidents"] = "Incidents", []
     for collector in collectors(Inputs(ReplayedHost(4096)), vitals):
         for metric in collector.metrics:
             found[titles[metric.name.split("_")[1]]].append(metric)

@@ -39,8 +39,14 @@ groups:
       runbook_url: docs/runbook.md#swaplensagentmissing
       summary: No swaplens agent has started on {{ or $labels.node "one or more nodes" }}.
     expr: |-
-      group by (cluster, node) (kube_pod_info{created_by_kind="DaemonSet", created_by_name=~"swaplens(-gpu)?"})
-      unless on (cluster, node) up{job="swaplens"}
+      (
+        group by (cluster, node) (kube_pod_info{created_by_kind="DaemonSet", created_by_name=~"swaplens(-gpu)?"})
+        unless on (cluster, node) up{job="swaplens"}
+        or group by (cluster) (
+          kube_daemonset_status_desired_number_scheduled{daemonset=~"swaplens(-gpu)?"}
+          > kube_daemonset_status_current_number_scheduled
+        )
+      )
       and on (cluster) up{job="swaplens"}
     for: 10m
     labels:

@@ -12,12 +12,17 @@ from swaplens.model.identity.census import Census
 from swaplens.model.identity.pods import Pod
 from swaplens.model.identity.roster import MAX_GONE_PODS, RETENTION
 from swaplens.model.incidents.desk import Desk
-from swaplens.model.incidents.eviction import eviction_id, eviction_incident
+from swaplens.model.incidents.eviction import (
+    COLLECTOR,
+    EvictionCount,
+    decode_count,
+    eviction_id,
+    eviction_incident,
+)
 from swaplens.model.incidents.pressure import Blame
 from swaplens.model.journal import Journal, Kept
 from swaplens.model.series import POD_LABELS, Metric, by_key, single
 
-_JOURNAL_NAME = "evictions"
 _FRESH_SECONDS = 120  # For an older eviction, those who grow now are no suspects.
 
 
@@ -29,13 +34,6 @@ class EvictedPod(NamedTuple):
 class Evictions(Struct, frozen=True):
     pods: Sequence[EvictedPod] = ()  # Oldest first.
     total: int | None = None  # None until a source has listed pods.
-
-
-class _Count(Struct):
-    """Stored, so a field is never renamed, and a new one has a default."""
-
-    total: int = 0
-    uids: list[str] = []  # Counted, oldest first. An evicted pod may stay listed for months.
 
 
 class EvictionCollector(Collector[Evictions]):
@@ -57,7 +55,7 @@ class EvictionCollector(Collector[Evictions]):
         super().__init__(health)
         self._desk = desk
         self._journal = journal or Journal()
-        self._count = _Count()
+        self._count = EvictionCount()
         self._started: float | None = None
         self._listed = ListedPods()
         self._known: dict[str, EvictedPod] = {}  # By UID.
@@ -66,7 +64,7 @@ class EvictionCollector(Collector[Evictions]):
     def collect(self, step: Step, records: Records) -> Evictions:
         listed, now = records.of(ListedPods), step.now.steady
         self._started = self._started or step.now.wall
-        if kept := self._journal.recall(_JOURNAL_NAME):
+        if kept := self._journal.recall(COLLECTOR):
             self._resume(kept)
         elif listed is self._listed and not step.is_full:
             return records.of(Evictions)
@@ -91,14 +89,10 @@ class EvictionCollector(Collector[Evictions]):
 
     def _resume(self, kept: Kept) -> None:
         """The store may open after this run has counted some of the same pods."""
-        try:
-            earlier = json.decode(kept.state or b"{}", type=_Count)
-        except ValueError:
-            self.health.say_once("the stored count of evictions is damaged, and starts anew")
-            return
+        earlier = decode_count(kept.state) if kept.state else EvictionCount()
         known = set(earlier.uids)
         added = [uid for uid in self._count.uids if uid not in known]
-        self._count = _Count(earlier.total + len(added), earlier.uids + added)
+        self._count = EvictionCount(earlier.total + len(added), earlier.uids + added)
         if added:
             self._save()
 
@@ -113,8 +107,8 @@ class EvictionCollector(Collector[Evictions]):
                 incident = eviction_incident(pod, time, blame.suspects if is_fresh else ())
                 self._desk.report(incident, with_culprits=is_fresh)
         gone = [uid for uid in count.uids if uid not in self._known]
-        self._count = _Count(count.total + len(new), [*gone[-MAX_GONE_PODS:], *self._known])
+        self._count = EvictionCount(count.total + len(new), [*gone[-MAX_GONE_PODS:], *self._known])
         self._save()
 
     def _save(self) -> None:
-        self._journal.record(_JOURNAL_NAME, Kept((), json.encode(self._count)), ())
+        self._journal.record(COLLECTOR, Kept((), json.encode(self._count)), ())

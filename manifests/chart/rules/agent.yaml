@@ -41,8 +41,14 @@ rules:
   # With no target at all, SwaplensAgentDown speaks for every node.
   - alert: SwaplensAgentMissing
     expr: |-
-      group by ({{ $node }}) (kube_pod_info{created_by_kind="DaemonSet", created_by_name=~"swaplens(-gpu)?"})
-      unless on ({{ $node }}) up{job="swaplens"}
+      (
+        group by ({{ $node }}) (kube_pod_info{created_by_kind="DaemonSet", created_by_name=~"swaplens(-gpu)?"})
+        unless on ({{ $node }}) up{job="swaplens"}
+        or group by (cluster) (
+          kube_daemonset_status_desired_number_scheduled{daemonset=~"swaplens(-gpu)?"}
+          > kube_daemonset_status_current_number_scheduled
+        )
+      )
       and on (cluster) up{job="swaplens"}
     for: {{ .for }}
     labels: { severity: {{ quote .severity }} }

@@ -100,3 +100,17 @@ tests:
       - eval_time: 1m
         expr: sum(cluster:swaplens_agents_impaired:count)
         exp_samples: [{ value: 2 }]
+
+  - name: SwaplensAgentMissing fires where admission refuses a DaemonSet's pods
+    interval: 30s
+    input_series:
+      - { series: 'up{job="swaplens", cluster="refused", node="cpu"}', values: 1x40 }
+      - { series: 'kube_daemonset_status_desired_number_scheduled{cluster="refused", daemonset="swaplens-gpu"}', values: 4x40 }
+      - { series: 'kube_daemonset_status_current_number_scheduled{cluster="refused", daemonset="swaplens-gpu"}', values: 0x40 }
+      - { series: 'up{job="swaplens", cluster="whole", node="cpu"}', values: 1x40 }
+      - { series: 'kube_daemonset_status_desired_number_scheduled{cluster="whole", daemonset="swaplens"}', values: 1x40 }
+      - { series: 'kube_daemonset_status_current_number_scheduled{cluster="whole", daemonset="swaplens"}', values: 1x40 }
+    promql_expr_test:
+      - eval_time: 10m
+        expr: group by (cluster) (ALERTS{alertname="SwaplensAgentMissing", alertstate="firing"})
+        exp_samples: [{ labels: '{cluster="refused"}', value: 1 }]

@@ -2,9 +2,25 @@
 
 from collections.abc import Sequence
 
+from msgspec import Struct, json
+
 from swaplens.model.identity.pods import Eviction, Pod
 from swaplens.model.incidents.schema import Culprit, EvictionDetails, MemoryIncident, clock_time
 from swaplens.text import size
+
+COLLECTOR = "evictions"
+
+
+class EvictionCount(Struct):
+    """Stored, so a field is never renamed, and a new one has a default."""
+
+    total: int = 0
+    uids: list[str] = []  # Counted, oldest first. An evicted pod may stay listed for months.
+
+
+def decode_count(text: bytes) -> EvictionCount:
+    """Raises ValueError for a damaged one."""
+    return json.decode(text, type=EvictionCount)
 
 
 def eviction_id(pod: Pod) -> str:
