@@ -1,5 +1,6 @@
 """What is learnt from processes. They are real ones, listed in a fake node's cgroups."""
 
+import json
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -102,3 +103,21 @@ def test_the_agent_inspects_and_loads_no_psutil_for_that(node, tmp_path, cgroup,
         assert not any(
             "_psutil_" in each.path for each in psutil.Process(agent.process.pid).memory_maps()
         )
+
+
+def test_an_agent_lists_processes_anew_when_asked_and_never_arguments(
+    node, tmp_path, cgroup, start
+):
+    start(cgroup.folder, times=0)
+    with serving(tmp_path / "agent", *node.flags) as agent:
+
+        def listed():
+            return [p for c in json.loads(agent.get("/api/v1/processes")) for p in c["processes"]]
+
+        eventually(listed)
+        start(cgroup.folder / "second")
+        eventually(lambda: len(listed()) == 2)
+        large, small = listed()
+        assert large["ram_bytes"] - small["ram_bytes"] == pytest.approx(64 * MIB, abs=8 * MIB)
+        assert large["name"] == psutil.Process(large["pid"]).name()
+        assert "weights" not in agent.get("/api/v1/processes")

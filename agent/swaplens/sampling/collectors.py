@@ -69,7 +69,7 @@ def collectors(
         GpuTracker(source("gpu"), host, inputs.gpu),
         *([CudaOomCollector(source("pods"), host, desk)] * inputs.pod_logs),
         KillTracker(cgroups, scenes, node_files, node_name=inputs.node_name, journal=journal),
-        EpisodeCollector(cgroups, desk, growth),
+        EpisodeCollector(cgroups, cgroup_files, desk, growth),
         VolumeCollector(source("processes"), host, inputs.volumes, desk),
         AnnexCollector(cgroups, desk),
         FilingCollector(cgroups, desk, growth, node_name=inputs.node_name, journal=journal),

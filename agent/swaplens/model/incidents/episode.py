@@ -41,12 +41,13 @@ class Setting(NamedTuple):
 
 
 class Patient:
-    __slots__ = ("_lost", "_mark", "_own_swap", "_suspected", "episode")
+    __slots__ = ("_lost", "_mark", "_own_swap", "_second_look", "_suspected", "episode")
 
     def __init__(self, mark: Mark, *, has_met_limit: bool) -> None:
         self.episode: Episode | None = None  # The open one.
         self._suspected: Episode | None = None
         self._mark = mark
+        self._second_look: Mark | None = None
         self._lost = 0.0  # Lately, and not at its own limit. Halves with each reading.
         self._own_swap = (mark.reading.swap or 0) if has_met_limit else 0
 
@@ -60,6 +61,14 @@ class Patient:
     def is_troubled(self) -> bool:
         return bool(self.episode or self._suspected)
 
+    @property
+    def is_suspected(self) -> bool:
+        return self._suspected is not None
+
+    def look_again(self, mark: Mark) -> None:
+        """Only harm from here on confirms a suspicion: one burst may have spanned a reading."""
+        self._second_look = mark
+
     def follow(self, mark: Mark, setting: Setting) -> Sequence[Episode]:
         """The episodes that opened, went on or ended with this reading."""
         before, self._mark = self._mark, mark
@@ -70,7 +79,8 @@ class Patient:
         self._lost = self._lost / 2 + (0 if is_own_doing else pages_lost(old, new))
         self._follow_swap(old.swap or 0, new.swap or 0, is_own_doing=is_own_doing)
 
-        change = Change.between(old, new, seconds=mark.at.steady - before.at.steady)
+        since, self._second_look = self._second_look or before, None
+        change = Change.between(since.reading, new, seconds=mark.at.steady - since.at.steady)
         # A load, or cold pages that come back, add to its RAM. A victim loses what it reads.
         is_losing = self._lost > 0 and 2 * self._lost >= change.read_back
         is_recovering = bool(self.episode and self.episode.cause == "node_pressure")

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from swaplens.model.identity.members import Member
 from swaplens.model.incidents.episode import Episode
 from swaplens.model.incidents.schema import Culprit, MemoryIncident, VolumeDetails, clock_time
@@ -28,6 +30,9 @@ def episode_incident(episode: Episode, member: Member, around: Circumstances) ->
     change, reading, first = episode.change, episode.last.reading, episode.first.at
     last_seen = clock_time(first.wall + change.seconds)  # The wall clock may have been set since.
     is_pressed = episode.cause == "node_pressure"
+    if episode.level and member.pod.has_spec and member.spec.limit is None:
+        # The kubelet copies the pod's limit to a container that has none.
+        episode = structs.replace(episode, level="pod")
     limit = around.pod_limit if episode.level == "pod" else reading.limit
     suggested = None
     if is_pressed:

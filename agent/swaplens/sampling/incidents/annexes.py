@@ -1,6 +1,6 @@
 """Gives each new kill what other incidents have: its largest processes, and culprits."""
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
@@ -22,11 +22,13 @@ class AnnexCollector(Collector[Annexed]):
     def __init__(self, health: Health, desk: Desk) -> None:
         super().__init__(health)
         self._desk = desk
-        self._tasks: dict[int, tuple[ProcessUse, ...]] = {}  # By the victim's PID.
+        self._tasks: dict[
+            tuple[int, int], tuple[ProcessUse, ...]
+        ] = {}  # By the victim's PID and size.
 
     def collect(self, step: Step, records: Records) -> Annexed:
         if (evidence := records.of(KillSigns).evidence) and evidence.reports:
-            self._tasks |= {report.victim.pid: report.tasks for report in evidence.reports}
+            self._tasks |= {(r.victim.pid, r.victim.anon): r.tasks for r in evidence.reports}
             self._tasks = dict(list(self._tasks.items())[-_MOST_AT_ONCE:])
         kills, done = records.of(KillRecord).incidents, records.of(Annexed)
         if kills is done.kills:
@@ -38,7 +40,8 @@ class AnnexCollector(Collector[Annexed]):
 
     def _annex(self, text: bytes) -> None:
         kill = decode_incident(text)
-        tasks = self._tasks.get(kill.victim.pid, ()) if kill.victim else ()
+        victim = kill.victim
+        tasks = self._tasks.get((victim.pid, victim.anon_bytes), ()) if victim else ()
         annex = MemoryIncident(
             id=kill.id + ANNEX_SUFFIX,
             cause="oom_kill",
@@ -51,6 +54,4 @@ class AnnexCollector(Collector[Annexed]):
             processes=tasks,
             processes_time=kill.time if tasks else None,
         )
-        if (earlier := self._desk.find(annex.id)) and earlier.processes_time == kill.time:
-            annex = structs.replace(annex, processes=earlier.processes)  # PIDs are used again.
         self._desk.report(annex, with_culprits=kill.boundary in ("node", "allocatable"))

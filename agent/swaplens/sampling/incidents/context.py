@@ -17,6 +17,7 @@ from swaplens.sampling.memory import Measured
 
 HISTORY_STEP = 5  # Seconds between the samples that are kept.
 _EXTEND_SECONDS = 60  # Gathering a history is costly, so one that goes on is extended this seldom.
+_CLOCK_SLACK = 1  # Times in a pod's status are cut to whole seconds.
 _EMPTY: tuple[object, ...] = (None, (), "")
 
 
@@ -85,6 +86,8 @@ def _with_processes(incident: MemoryIncident, inspected: Inspected, path: str) -
     found, had = inspected.cgroups.get(path), incident.processes_time
     if not (found and found.processes and found.time and incident.time):
         return incident
+    if incident.end and found.time > incident.end.timestamp() + _CLOCK_SLACK:
+        return incident  # These are the survivors, or the next run's.
     if incident.processes and (had is None or had >= incident.time):
         return incident
     return structs.replace(

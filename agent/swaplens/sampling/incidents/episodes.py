@@ -1,9 +1,11 @@
 """Finds episodes of thrashing, node pressure and throttling, and who is to blame."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from swaplens.collector import Collector, Records, Step
 from swaplens.health import Health
+from swaplens.kernel.cgroups import CgroupFiles
 from swaplens.model import thresholds
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.members import Member
@@ -12,7 +14,7 @@ from swaplens.model.incidents.episode import Episode, Mark, Patient, Setting
 from swaplens.model.incidents.growth import Growth
 from swaplens.model.incidents.harm import Hits
 from swaplens.model.incidents.pressure import Blame
-from swaplens.model.incidents.schema import Culprit
+from swaplens.model.incidents.schema import Culprit, Ending
 from swaplens.model.incidents.wording import Circumstances, episode_id, episode_incident
 from swaplens.model.processes import Inspected
 from swaplens.model.readings import Events, Reading
@@ -21,6 +23,7 @@ from swaplens.sampling.kill_watch import KillSigns
 from swaplens.sampling.memory import Measured
 
 _UNREAD, _NO_HITS = Reading(), Hits()
+_BURST_SECONDS = 2.5  # After a first sign of harm, what comes this soon may be the same burst.
 
 
 def _taken(culprit: Culprit) -> int | None:
@@ -28,7 +31,7 @@ def _taken(culprit: Culprit) -> int | None:
 
 
 class EpisodeCollector(Collector[Blame]):
-    """Works only in a full pass, on the readings that were just taken."""
+    """Judges the readings of each full pass, and reads no file unless it suspects harm."""
 
     metrics = (
         Metric(
@@ -55,18 +58,21 @@ class EpisodeCollector(Collector[Blame]):
         ),
     )
 
-    def __init__(self, health: Health, desk: Desk, growth: Growth) -> None:
+    def __init__(self, health: Health, files: CgroupFiles, desk: Desk, growth: Growth) -> None:
         super().__init__(health)
+        self._files = files
         self._desk = desk
         self._growth = growth
         self._patients: dict[str, tuple[Member, Patient]] = {}  # By cgroup.
         self._events: Mapping[str, Events] = {}
-        self._last_pass: float | None = None
+        self._suspected: list[str] = []
+        self._last_pass = -math.inf
 
     def collect(self, step: Step, records: Records) -> Blame:
         measured, now = records.of(Measured), step.now.steady
-        is_too_soon = self._last_pass is not None and now - self._last_pass < 1
-        if not step.is_full or is_too_soon or measured.memory.node.total is None:
+        if self._suspected and not step.is_full and now >= self._last_pass + _BURST_SECONDS:
+            self._look_again(step)
+        if not step.is_full or now < self._last_pass + 1 or measured.memory.node.total is None:
             return records.of(Blame)
         self._last_pass = now
         members, node = records.of(Census).members, measured.memory.node
@@ -74,10 +80,11 @@ class EpisodeCollector(Collector[Blame]):
         suspects = self._growth.culprits(node.total)
         least = (node.total or 0) * thresholds.NODE_SHORT_RATIO
         is_short = node.available is not None and node.available < least
-        for member, episode in list(self._follow(step, records, is_short=is_short)):
+        for member, episode in self._follow(step, records, is_short=is_short):
             self._report(member, episode, suspects, records)
 
         patients = self._patients.values()
+        self._suspected = [m.path for m, p in patients if p.is_suspected]
         suffering = {m.key: p.episode.cause for m, p in patients if p.episode}
         return Blame(
             suspects=suspects,
@@ -87,19 +94,26 @@ class EpisodeCollector(Collector[Blame]):
             troubled=frozenset(m.path for m, p in patients if p.is_troubled),
         )
 
+    def _look_again(self, step: Step) -> None:
+        paths, self._suspected = self._suspected, []
+        for path, reading in zip(paths, self._files.containers(paths), strict=True):
+            if reading.usage is not None and path in self._patients:
+                self._patients[path][1].look_again(Mark(step.now, reading))
+
     def _follow(
         self, step: Step, records: Records, *, is_short: bool
     ) -> Iterable[tuple[Member, Episode]]:
         measured, members = records.of(Measured), records.of(Census).members
         tracks, events = measured.recorder.tracks, dict(records.of(KillSigns).events)
         hits = _own_hits(self._events, events, members.containers)
-        earlier, self._patients, self._events = self._patients, {}, events
+        gone, self._events = set(self._patients), events
         for member in members.containers:
             if not (track := tracks.get(member.path)) or track.reading.usage is None:
                 continue
             mark, pod_path = Mark(step.now, track.reading), member.pod_path or ""
             own_hits, pod_hits = hits.get(member.path, _NO_HITS), hits.get(pod_path, _NO_HITS)
-            if known := earlier.pop(member.path, None):
+            gone.discard(member.path)
+            if known := self._patients.get(member.path):
                 patient, pod = known[1], measured.readings.get(pod_path, _UNREAD)
                 setting = Setting(pod, own_hits, pod_hits, is_short)
                 yield from ((member, episode) for episode in patient.follow(mark, setting))
@@ -107,8 +121,9 @@ class EpisodeCollector(Collector[Blame]):
                 ever = events.get(pod_path) or events.get(member.path)
                 patient = Patient(mark, has_met_limit=not ever or bool(ever.max or ever.high))
             self._patients[member.path] = (member, patient)
-        for member, patient in earlier.values():
-            yield from ((member, episode) for episode in patient.end("container_ended"))
+        ending: Ending = "container_ended" if self.health.is_up else "unwatched"
+        for member, patient in map(self._patients.pop, gone):
+            yield from ((member, episode) for episode in patient.end(ending))
 
     def _report(
         self, member: Member, episode: Episode, suspects: tuple[Culprit, ...], records: Records

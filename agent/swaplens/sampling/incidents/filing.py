@@ -119,7 +119,10 @@ class FilingCollector(Collector[Filed]):
             incident = with_context(filled(incident, {"node": self._node_name}), step.now, records)
         if draft.with_culprits and not incident.culprits_sought:
             incident = self._with_culprits(incident, step, records)
-        if incident == earlier:
+        is_empty_annex = incident.cause == "oom_kill" and not (
+            incident.processes or incident.culprits_sought
+        )
+        if incident == earlier or is_empty_annex:
             return
         self._desk.entries[incident.id] = entry = stored.entry_of(incident)
         if incident.cause == "oom_kill":

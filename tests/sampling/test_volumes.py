@@ -1,0 +1,75 @@
+"""Memory-backed volumes that fill."""
+
+import os
+import shutil
+
+import pytest
+
+from swaplens.kernel.volumes import VolumeGauge, WatchedMount
+from swaplens.model.incidents.volumes import Fullness
+from tests.support.fake_node import GIB, MIB, write
+
+
+class SetGauge(VolumeGauge):
+    """Answers for the mount paths that the test has filled, if it is asked for them."""
+
+    def __init__(self):
+        super().__init__(None)
+        self.by_path = {}
+
+    def _fullness(self, mount):
+        return self.by_path.get(mount.path)
+
+    def fill(self, path, used, size):
+        self.by_path[path] = Fullness(used, size)
+        self.measure()
+
+
+def test_it_reads_the_mount_as_the_containers_process_sees_it(node):
+    cgroup = node.add_pod("web")["server"].cgroup
+    (node.root / f"proc/{os.getpid()}").symlink_to(f"/proc/{os.getpid()}")
+    write(cgroup.folder / "cgroup.procs", f"4194305\n{os.getpid()}\n")
+    gauge = VolumeGauge(node.root)
+    gauge.ask([WatchedMount(path, cgroup.path, path) for path in ("/dev/shm", "/no/such")])
+    gauge.measure()
+    sizes = {key: each.size for key, each in gauge.latest.items()}
+    assert sizes == {"/dev/shm": shutil.disk_usage("/dev/shm").total}
+
+
+def test_the_default_shm_is_seen_before_it_is_full_and_does_not_flap(node, watch):
+    node.add_pod("nccl")["server"].cgroup.set(usage=GIB, shmem=20 * MIB)
+    agent = watch(node, volumes=(gauge := SetGauge()))
+    gauge.fill("/dev/shm", 40 * MIB, 64 * MIB)
+    assert agent.tick().page["incidents"] == []
+    for used in (60, 55, 60, 55):
+        gauge.fill("/dev/shm", used * MIB, 64 * MIB)
+        (found,) = agent.tick(7, step=10).page["incidents"]
+        assert (found["cause"], found["pod"], found["end"]) == ("shm_full", "nccl", None)
+    assert (found["volume"]["name"], found["volume"]["used_bytes"]) == ("/dev/shm", 60 * MIB)
+    assert "medium: Memory" in found["advice"]
+    gauge.fill("/dev/shm", 0, 64 * MIB)
+    assert [each["ending"] for each in agent.tick(7, step=10).page["incidents"]] == ["recovered"]
+
+
+@pytest.mark.parametrize(
+    ("anon", "used", "size", "bound"),
+    [
+        (GIB, 6 * GIB, 8 * GIB, "memory_limit"),
+        (GIB, GIB, GIB, "size"),
+        (7 * GIB, GIB // 2, 8 * GIB, None),  # Near its limit, but not for the volume.
+    ],
+)
+def test_a_declared_volume_is_named_with_what_bounds_it(node, watch, anon, used, size, bound):
+    pod = node.add_pod("loader")
+    manifest = pod.manifest()
+    manifest["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {"medium": "Memory"}}]
+    manifest["spec"]["containers"][0]["volumeMounts"] = [{"name": "scratch", "mountPath": "/s"}]
+    pod.manifest = lambda: manifest
+    node.write_pods()
+    pod["server"].cgroup.set(usage=anon)
+    agent = watch(node, volumes=(gauge := SetGauge()))
+    gauge.fill("/s", used, size)
+    found = [each["volume"] for each in agent.tick().page["incidents"]]
+    assert [(v["name"], v["bound"]) for v in found] == ([("scratch", bound)] if bound else [])
+    pod.delete()
+    assert all(each["end"] for each in agent.tick(10).page["incidents"])
