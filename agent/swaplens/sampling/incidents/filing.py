@@ -126,6 +126,7 @@ class FilingCollector(Collector[Filed]):
             return
         self._desk.entries[incident.id] = entry = stored.entry_of(incident)
         if incident.cause == "oom_kill":
+            self._saved = -math.inf  # No news, but to be stored at once, as its kill is.
             return
         self._mark(incident)
         if earlier is None or _findings(incident) != _findings(earlier):
