@@ -74,7 +74,8 @@ class NodePoll(Background):
         try:
             found = parse_node(self._client.get(self._path, {"resourceVersion": "0"}))
         except (ApiError, ValueError, KeyError) as error:
-            if not (self.latest or self._has_complained):
+            is_away = isinstance(error, ApiError) and error.status is None  # The watch says so.
+            if not (is_away or self.latest or self._has_complained):
                 self._has_complained = True
                 log.info("node: its eviction threshold is unknown: %s", error)
             is_refused = isinstance(error, ApiError) and error.status == _FORBIDDEN
