@@ -1,4 +1,4 @@
-"""Random orders of kills, removals, lost log records, restarts, and faults of store and clock."""
+"""Random orders of kills, removals, lost log records, restarts, two agents, and other faults."""
 
 import sqlite3
 import tempfile
@@ -26,6 +26,10 @@ BREAKABLE = st.sampled_from(
     ]
 )
 LOGS = st.sampled_from(["whole", "whole", "limited", None])
+
+
+def ids_of(agent):
+    return {incident["id"] for incident in agent.incidents}
 
 
 class Kills(RuleBasedStateMachine):
@@ -107,6 +111,20 @@ class Kills(RuleBasedStateMachine):
     def start(self, has_log):
         self.has_log, self.store = has_log, store_in(self.file.parent)
         self.agent = Stepper(self.node, store=self.store, kernel_log=has_log)
+
+    @precondition(running)
+    @rule(data=st.data(), group=st.booleans(), log=LOGS, has_log=st.booleans())
+    def kill_under_two_agents(self, data, group, log, has_log):
+        self.look()
+        clock = self.node.clock
+        with closing(Stepper(self.node, kernel_log=has_log).tick(3)) as second:
+            self.node.clock = clock
+            self.agent.step(second.now.wall - self.agent.now.wall)  # They share one clock.
+            known = [ids_of(self.agent), ids_of(second)]
+            self.kill(data, group=group, log=log)
+            self.look()
+            (new,) = ids_of(self.agent) - known[0]
+            assert ids_of(second.tick(3)) - known[1] == {new}
 
     @rule()
     def restart_while_the_store_is_locked(self):
