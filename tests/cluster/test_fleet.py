@@ -6,7 +6,7 @@ import pytest
 
 from swaplens.client.agent_api import AgentPages
 from swaplens.client.cluster import fleet as fleet_module
-from swaplens.client.cluster.fan_out import fan_out
+from swaplens.client.cluster.fan_out import fan_out, width
 from swaplens.client.cluster.fleet import Fleet, FleetSettings
 from swaplens.errors import SwaplensError
 from swaplens.kube.client import KubeClient
@@ -66,6 +66,12 @@ def test_nodes_that_hang_all_wait_at_the_same_time():
     everyone = threading.Barrier(300, timeout=PATIENT)
     arrivals = dict(fan_out(lambda _: everyone.wait(), range(300), 512))
     assert sorted(arrivals.values()) == list(range(300))
+
+
+def test_a_slow_link_is_not_taken_for_hung_nodes():
+    ages = [3.0] * 40
+    assert width(ages, [2.5] * 10) == width([], [])
+    assert width(ages, [0.2] * 10) == width([], []) + 80
 
 
 def test_agents_are_found_in_any_namespace_and_a_missing_right_is_named(cluster, agents):

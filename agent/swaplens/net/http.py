@@ -67,13 +67,13 @@ class Reply:
         return target.url if target else "another address"
 
     def read(self, limit: int) -> bytes:
+        body = io.BytesIO()  # In pieces: one large read would hold the answer twice.
         with _as_http_error(f"{self._url} broke off its answer"):
-            body = self._raw.read(limit + 1)
-            if len(body) <= limit:
-                body += self._raw.read(1)  # Only a read at the end finds a body that was cut short.
-        if len(body) > limit:
-            raise TooLargeError(f"{self._url} answered with over {size(limit)}")
-        return body
+            while chunk := self._raw.read(1 << 16):
+                body.write(chunk)
+                if body.tell() > limit:
+                    raise TooLargeError(f"{self._url} answered with over {size(limit)}")
+        return body.getvalue()
 
     def lines(self, limit: int) -> Iterator[bytes]:
         """Each line as soon as it is whole. The limit is on one line."""

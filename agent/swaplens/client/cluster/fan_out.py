@@ -2,15 +2,18 @@
 
 import os
 import queue
+import statistics
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_EAGER = 64  # So many run at once with no pause.
-_PAUSE_SECONDS = 0.005  # Between further starts, which bounds the load on the API server.
+_EAGER = 48
+_FIRST_PATIENCE, _LEAST_PATIENCE, _MOST_PATIENCE = 2.0, 0.5, 5.0  # Seconds.
 _MOST = 512
 _SPARE_DESCRIPTORS = 64
 
@@ -19,6 +22,17 @@ def most_connections() -> int:
     """macOS lets a process open only 256 files."""
     allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
     return _MOST if allowed < 0 else max(min(allowed - _SPARE_DESCRIPTORS, _MOST), 1)
+
+
+def width(ages: Iterable[float], durations: Sequence[float]) -> int:
+    """How many calls may run, given the ages of those that do and what the latest ones took.
+
+    One that is much slower than the others has likely hung, and makes room for two more. Where all
+    are slow, the link or this machine is, and starting more would only make them all time out.
+    """
+    usual = 3 * statistics.median(durations) if durations else _FIRST_PATIENCE
+    patience = min(max(usual, _LEAST_PATIENCE), _MOST_PATIENCE)
+    return _EAGER + 2 * sum(age > patience for age in ages)
 
 
 def fan_out(
@@ -33,19 +47,20 @@ def fan_out(
         except Exception as error:
             ended.put(error)
 
-    waiting, running = list(reversed(items)), 0
-    while waiting or running:
-        may_start = bool(waiting) and running < most
-        if may_start:
-            threading.Thread(target=run, args=(waiting.pop(),), daemon=True).start()
-            running += 1
+    waiting = deque(items)
+    starts: dict[Item, float] = {}
+    durations: deque[float] = deque(maxlen=_EAGER)
+    while waiting or starts:
+        now = time.monotonic()
+        room = min(width((now - start for start in starts.values()), durations), most)
+        while waiting and len(starts) < room and ended.empty():
+            starts[item := waiting.popleft()] = time.monotonic()
+            threading.Thread(target=run, args=(item,), daemon=True).start()
         try:
-            # Never without a timeout: on Windows, Ctrl-C does not end such a wait.
-            pause = (_PAUSE_SECONDS if running >= _EAGER else 0) if may_start else 0.2
-            result = ended.get(timeout=pause)
+            result = ended.get(timeout=0.1)
         except queue.Empty:
             continue
         if isinstance(result, Exception):
             raise result
-        running -= 1
+        durations.append(time.monotonic() - starts.pop(result[0]))
         yield result

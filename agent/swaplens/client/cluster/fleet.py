@@ -73,7 +73,7 @@ class Fleet:
 
     def follow(
         self, question: Question[Answer], nodes: Sequence[str] = ()
-    ) -> Iterator[Answers[Answer] | SwaplensError]:
+    ) -> Iterator[Answers[Answer]]:
         """Ask again and again. Nodes that fail are tried apart, so that they hold up no other."""
         kept: dict[PodPort, PodConnection] = {}
         agents = self._find(nodes)
@@ -88,7 +88,8 @@ class Fleet:
                     agents, late = retry.result()
                     answers = _updated(answers, late, agents)
                 except SwaplensError as error:
-                    yield error
+                    gap = Gap(None, "error", f"a new node would go unnoticed: {error}")
+                    answers = Answers(answers.by_node, [gap, *(g for g in answers.gaps if g.node)])
                 retry, next_retry = None, time.monotonic() + _RELIST_SECONDS
             elif not retry and time.monotonic() >= next_retry:
                 retry = Future()
@@ -153,7 +154,8 @@ class Fleet:
             return Gap(node, "timeout", f"no answer in {self.settings.timeout:g} s")
         if isinstance(error, OlderAgentError):
             return Gap(node, "older_agent", str(error))
-        if isinstance(error, ApiError) and error.status == 403:
+        # A kubelet that refuses the API server gives a 403 too.
+        if isinstance(error, ApiError) and error.status == 403 and "portforward" in str(error):
             right = f"get and create pods/portforward in {target.namespace}"
             return Gap(node, "forbidden", f"you may not {right}: {ROLE_HINT}")
         said = str(error).replace(f"the agent at {target}", "its agent")

@@ -19,9 +19,7 @@ def ask_for_tops(fleet: Fleet, pod: str | None, namespace: str | None) -> Answer
     return answers
 
 
-def follow_tops(
-    fleet: Fleet, pod: str | None, namespace: str | None
-) -> Iterator[Answers[Top] | SwaplensError]:
+def follow_tops(fleet: Fleet, pod: str | None, namespace: str | None) -> Iterator[Answers[Top]]:
     return fleet.follow(*_asked(fleet, pod, namespace, may_wait=False))
 
 
