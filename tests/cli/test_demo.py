@@ -19,12 +19,12 @@ def test_the_bundled_recording_has_rates_and_a_kill_at_once_and_its_hints_work(t
         assert scrape.total("container_thrash_bytes_per_second")
         assert "This is a recording" in eventually(lambda: demo.stdout)
         hints = [line for line in demo.stdout.splitlines() if "-m swaplens" in line and "#" in line]
-        top, listed, explained = (
+        listed, explained, top = (
             subprocess.check_output(shlex.split(hint, comments=True), text=True) for hint in hints
         )
         assert "RECORDING" in top
         assert "(a recording)" in " ".join(listed.split())
-        assert "60 s before" in explained
+        assert "kubectl patch pod" in explained
         eventually(lambda: demo.scrape.text != scrape.text)
         demo.process.send_signal(signal.SIGINT)
         assert (demo.process.wait(30), demo.stderr) == (0, "")

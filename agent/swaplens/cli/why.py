@@ -89,7 +89,7 @@ def command(
     wanted = findings.detailed(lists_each=is_json)
     if is_json or findings.explained:
         findings.add_fixes(wanted, fleet.client if fleet else None, ["kubectl", *_target(origin)])
-    if wanted:
+    if wanted and (fleet or prometheus):
         _add_costs(findings, wanted, origin, prometheus, access)
     show(findings, answers.gaps if answers else (), _again(), as_json=is_json)
     if answers:

@@ -9,8 +9,9 @@ from rich.text import Text
 
 from swaplens.model.incidents.schema import MemoryIncident
 from swaplens.model.oom.incident import History, Incident, Limit
+from swaplens.model.thresholds import THRASH_BYTES_PER_SECOND
 from swaplens.text import size
-from swaplens.views.terminal import FAINT, Page
+from swaplens.views.terminal import FAINT, Page, short_size
 
 SECONDS = 60
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -51,8 +52,9 @@ def course_lines(
     yield from _area("RAM", levels(history.usage_bytes), incident.limit_bytes, 2, "cyan")
     if any(swap := levels(history.swap_bytes)):
         yield from _area("Swap", swap, incident.entitlement_bytes, 1, "magenta")
-    if any(reads := rates(history.swap_in_bytes_total)):
-        yield from _area("In/s", reads, None, 1, "yellow")
+    reads = rates(history.swap_in_bytes_total)
+    if max(each or 0 for each in reads) >= THRASH_BYTES_PER_SECOND / 10:
+        yield from _area("Read", reads, None, 1, "yellow", lambda rate: f"{short_size(rate)}/s")
     stalls = rates(history.stall_seconds_total)
     if max(each or 0 for each in stalls) >= 0.01:
         yield from _area("Stall", stalls, None, 1, "red", "{:.0%}".format)

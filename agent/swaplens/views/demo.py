@@ -5,11 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
-import msgspec
-
 from swaplens import DEFAULT_ADDRESS
+from swaplens.api.incidents import incident_page
 from swaplens.collector import Published
-from swaplens.model.oom.incident import Incident
 from swaplens.text import printable
 
 _WELCOME = """\
@@ -24,14 +22,16 @@ To see this machine instead, stop the demo and run `{program} doctor`."""
 
 
 def welcome(address: str, capture: Path | None, first: Published) -> str:
-    killed = (msgspec.json.decode(text, type=Incident).pod for text in reversed(first.incidents))
-    pod = shlex.quote(printable(next(filter(None, killed), "POD")))
+    incidents = incident_page(first, None).incidents
+    # One with a culprit shows the most.
+    ranked = sorted(incidents[::-1], key=lambda each: (not each.culprits, not each.container))
+    pod = shlex.quote(printable(next((each.pod for each in ranked if each.pod), "POD")))
     program, url = _program(), f"http://{address}"
     flag = "" if address == DEFAULT_ADDRESS else f" --url {url}"
     steps = {
-        f"{program} top{flag}": "who swaps, and how badly",
-        f"{program} oom{flag}": "who was OOM-killed",
-        f"{program} oom {pod}{flag}": "why, and what to change",
+        f"{program} why{flag}": "whom memory hurt, worst first",
+        f"{program} why {pod}{flag}": "the cause, the culprit and the fix",
+        f"{program} top{flag}": "who swaps now, and how badly",
         f"curl {url}/metrics": "what Prometheus scrapes",
     }
     width = max(map(len, steps))

@@ -10,7 +10,7 @@ from swaplens.client.why.ranking import FATAL, Sighting
 from swaplens.client.why.window import Period, period_of
 from swaplens.errors import SwaplensError
 
-AFTERMATH_SECONDS = 120  # A death has no length, so its cost is what followed.
+_AFTERMATH_SECONDS = 120  # A death has no length, so its cost is what followed.
 _LONGEST_SECONDS = 3600  # Of the time searched for a calm, and of the incident's end.
 _TIMEOUT_SECONDS = 15  # The rest of the answer waits for this.
 
@@ -71,6 +71,8 @@ def measure_cost(server: Prometheus, matchers: Sequence[str], sighting: Sighting
 
 def _felt(sighting: Sighting) -> Period:
     period, now = period_of(sighting.incident, sighting.account.now), sighting.account.now
+    if sighting.incident.is_open and (last_seen := sighting.incident.last_seen):
+        return Period(period.start, last_seen.timestamp())  # It stays open for a while after.
     if sighting.incident.cause not in FATAL:
         return period
-    return Period(period.start, max(min(period.start + AFTERMATH_SECONDS, now), period.start))
+    return Period(period.start, max(min(period.start + _AFTERMATH_SECONDS, now), period.start))

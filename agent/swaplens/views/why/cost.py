@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from swaplens.client.why.cost import Cost, Load
 from swaplens.client.why.ranking import FATAL
-from swaplens.client.why.scrapes import AFTERMATH_SECONDS
 from swaplens.model.incidents.schema import MemoryIncident
 from swaplens.model.thresholds import SLOWED_FACTOR
 from swaplens.text import duration
@@ -25,7 +24,7 @@ def cost_text(cost: Cost, incident: MemoryIncident) -> str:
         _change("requests", before.requests, during.requests, _count),
         _change("GPU", before.gpu_utilization_ratio, during.gpu_utilization_ratio, _share, " busy"),
     )
-    when = f"In the {duration(AFTERMATH_SECONDS)} after" if incident.cause in FATAL else "Meanwhile"
+    when = "Just after," if incident.cause in FATAL else "Meanwhile"
     who = "it" if cost.server_pod == incident.pod else f"its leader {cost.server_pod}"
     seen = "; ".join(filter(None, figures)) or "no figures"
     parts = [f"{when} {who} {_verdict(cost)}: {seen}."]

@@ -113,7 +113,9 @@ def _harm(incident: MemoryIncident) -> str:
         "back from swap": incident.swap_read_bytes,
         "again from files": incident.file_read_bytes,
     }
-    parts = [f"{size(count)} read {where}" for where, count in reads.items() if count]
+    parts = [
+        f"{size(count)} read {where}" for where, count in reads.items() if count and count >> 20
+    ]
     if (stall := max(incident.stall_seconds or 0, incident.io_stall_seconds or 0)) >= 1:
         parts.append(f"stalled for {duration(stall)}")
     return ", ".join(parts)

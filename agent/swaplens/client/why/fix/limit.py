@@ -43,11 +43,11 @@ class LimitMender(Mender):
         specs = [each.spec for each in (pod, template) if each]
         known = [each for spec in specs if (each := container_of(spec, name))]
         in_words = f"Set the memory limit of {name or 'its container'} to {size(limit)} or more."
-        is_shared = incident.kill and incident.kill.boundary == "pod"
-        if any(s.pod_memory.limit or (is_shared and len(s.containers) > 1) for s in specs) or (
-            is_shared and not known
-        ):
-            yield FixStep(f"The pod's own limit must leave it {size(limit)} or more.")
+        is_alone = all(len(spec.containers) == 1 for spec in specs)
+        is_own = known and is_alone and all(each.memory.limit for each in known)
+        hit_pods = incident.kill and incident.kill.boundary == "pod"
+        if any(spec.pod_memory.limit for spec in specs) or (hit_pods and not is_own):
+            yield FixStep(f"The limit of the pod as a whole must be {size(limit)} or more.")
         elif not known or not are_names(incident.pod, name, key.namespace):
             yield FixStep(f"{in_words} {self._no_command()}")
         elif not all(each.memory.limit for each in known):
@@ -105,7 +105,7 @@ class LimitMender(Mender):
                 yield FixStep(f"{key.kind} {key.name} has a limit of {size(today)} already.")
                 return
             limit = today
-        is_fixed = bool(template and template.spec.qos == "Guaranteed")
+        is_fixed = (template.spec.qos if template else self._incident.qos) == "Guaranteed"
         yield self._in_template(
             key,
             template,
