@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from swaplens.model.incidents.schema import Culprit, from_kill
+from swaplens.model.incidents.schema import Culprit, EvictionDetails, from_kill
 from swaplens.model.oom.incident import Incident
 from tests.support.cluster import kubectl_swaplens
 from tests.support.programs import require
@@ -141,6 +141,25 @@ def test_where_the_node_ran_short_the_fix_is_on_the_culprit(
     assert paste(cluster, "victim") == 1
     assert memory(cluster, "hog") == (request_after, limit)
     assert memory(cluster, "victim") == memory(cluster, "victim", of_pod=True) == ("512Mi", "1Gi")
+
+
+def test_an_evicted_pod_gets_its_own_request_and_no_command_undoes_another(cluster, serve):
+    for name in ("victim", "hog"):
+        deploy(cluster, name, {"containers": [sized("64Mi")]})
+    hogs = tuple(
+        Culprit(
+            "ai",
+            f"hog-h-{n}",
+            usage_bytes=(4 - n) * GIB,
+            workload_kind="Deployment",
+            workload="hog",
+        )
+        for n in (1, 2)
+    )
+    told = EvictionDetails(usage_bytes={"main": 200 * MIB})
+    serve("a", incident("eviction", "ai/victim-h-1", culprits=hogs, eviction=told))
+    assert paste(cluster, "victim") == 2
+    assert (memory(cluster, "hog"), memory(cluster, "victim")) == (("3Gi", None), ("220Mi", None))
 
 
 def test_a_pod_is_asked_of_its_node_alone_and_a_workload_of_all(cluster, serve):

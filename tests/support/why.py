@@ -5,6 +5,8 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from click.testing import CliRunner
@@ -18,11 +20,13 @@ MIB, GIB = 1 << 20, 1 << 30
 NOW = int(time.time())
 
 
-def why(*arguments, status=0, columns=80, **options):
-    env = {"COLUMNS": str(columns)}
-    done = CliRunner().invoke(
-        main, ["why", *map(str, arguments)], env=env, catch_exceptions=False, **options
-    )
+def why(*arguments, status=0, log=None):
+    with TemporaryDirectory() as folder:
+        if log is not None:
+            Path(folder, "log").write_text(log)
+            arguments += ("--from", Path(folder, "log"))
+        words = ["why", *map(str, arguments)]
+        done = CliRunner().invoke(main, words, env={"COLUMNS": "80"}, catch_exceptions=False)
     assert done.exit_code == status, done.output
     return done
 

@@ -60,7 +60,7 @@ def test_its_json_reads_back_whole_and_oom_takes_the_kills_from_it():
         "advice",
     }
     assert all(promised <= each.keys() for each in found)
-    again = listed("--from", "-", input=json.dumps(found))
+    again = listed(log=json.dumps(found))
     assert [each | {"fix": None} for each in again] == [each | {"fix": None} for each in found]
     kills = json.loads(shown("oom", "--from", "-", "-o", "json", input=json.dumps(found)))
     assert [k["id"] for k in kills] == [i["id"] for i in found if i["cause"] == "oom_kill"] != []
@@ -68,11 +68,11 @@ def test_its_json_reads_back_whole_and_oom_takes_the_kills_from_it():
 
 def test_the_last_line_of_an_episode_wins_and_a_log_gives_no_command():
     opened = incident("swap_thrash", "ai/a", end=None, suggested_limit_bytes=2 * GIB)
-    assert "with no end in this log" in said("a", "--from", "-", input=as_log(opened))
+    assert "with no end in this log" in said("a", log=as_log(opened))
     log = as_log(opened, incident("swap_thrash", "ai/a", suggested_limit_bytes=2 * GIB))
-    ((step,),) = (each["fix"] for each in listed("--from", "-", input=log))
+    ((step,),) = (each["fix"] for each in listed(log=log))
     assert (step["command"], "2 GiB or more" in step["says"]) == (None, True)
-    assert "(3 min)" in said("a", "--from", "-", input=log)
+    assert "(3 min)" in said("a", log=log)
 
 
 @pytest.mark.parametrize(
@@ -101,9 +101,7 @@ def test_a_wrong_time_is_refused(berlin, text):
 def test_times_are_shown_with_their_zone(berlin):
     moment = datetime(2026, 7, 2, 1, 12, tzinfo=UTC)
     log = as_log(replace(incident("eviction", "ai/a"), time=moment, end=moment))
-    assert "at 2026-07-02 03:12:00 CEST" in said(
-        "--at", "2026-07-02 03:14", "--from", "-", input=log
-    )
+    assert "at 2026-07-02 03:12:00 CEST" in said("--at", "2026-07-02 03:14", log=log)
 
 
 def test_a_quiet_time_says_whether_anyone_was_watching():
@@ -124,7 +122,7 @@ def test_sources_that_know_kills_only_say_so(node):
     assert "OOM kill in ai/a" in (text := asked(older, "a"))
     assert "release 0.1.0, which knows kills only" in text
     assert "1 kill of unknown time left out" in asked(older, "--since", "1h")
-    assert "cannot know of thrashing" in said("--from", "-", input="[    1.000000] Linux version\n")
+    assert "cannot know of thrashing" in said(log="[    1.000000] Linux version\n")
     assert "One look at a node finds past kills, but not" in said(*node.flags)
 
 

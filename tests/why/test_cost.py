@@ -44,7 +44,7 @@ def during(value, start=START, end=END):
     return lambda now: value if start <= now < end else 1
 
 
-def gpu(pod, uuid, **target):
+def gpu(pod, uuid, /, **target):
     own = {"namespace": "ai", "pod": pod, "container": "main", "gpu_uuid": uuid}
     yield Series("swaplens_container_gpu_memory_bytes", own, target, 1 << 30)
     busy = "swaplens_gpu_utilization_ratio"
@@ -75,12 +75,12 @@ def url(request, tmp_path_factory):
 
 def cost_of(pod, url, *earlier, start=START):
     log = as_log(*earlier, incident("swap_thrash", f"ai/{pod}", start, END))
-    return listed(pod, "--from", "-", "--prometheus", url, input=log)[-1]["cost"]
+    return listed(pod, "--prometheus", url, log=log)[-1]["cost"]
 
 
 def told(pod, url, *flags):
     log = as_log(incident("swap_thrash", f"ai/{pod}", START, END))
-    return said(pod, "--from", "-", "--prometheus", url, *flags, input=log)
+    return said(pod, "--prometheus", url, *flags, log=log)
 
 
 @pytest.mark.parametrize(

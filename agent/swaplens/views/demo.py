@@ -22,10 +22,10 @@ To see this machine instead, stop the demo and run `{program} doctor`."""
 
 
 def welcome(address: str, capture: Path | None, first: Published) -> str:
-    incidents = incident_page(first, None).incidents
+    of_pods = [each for each in reversed(incident_page(first, None).incidents) if each.pod]
     # One with a culprit shows the most.
-    ranked = sorted(incidents[::-1], key=lambda each: (not each.culprits, not each.container))
-    pod = shlex.quote(printable(next((each.pod for each in ranked if each.pod), "POD")))
+    best = max(of_pods, key=lambda each: (bool(each.culprits), bool(each.container)), default=None)
+    pod = shlex.quote(printable(best.pod if best and best.pod else "POD"))
     program, url = _program(), f"http://{address}"
     flag = "" if address == DEFAULT_ADDRESS else f" --url {url}"
     steps = {

@@ -12,7 +12,8 @@ from swaplens.advise.spec import KINDS, Container, Resource, Workload, WorkloadK
 from swaplens.client.cluster.objects import collection, selector
 from swaplens.client.why.accounts import Account
 from swaplens.kube.client import ApiError, KubeClient
-from swaplens.kube.pod_schema import ApiPod, to_pod
+from swaplens.kube.pod_reader import to_pod
+from swaplens.kube.pod_schema import ApiPod
 from swaplens.model.identity.pods import Pod
 
 PATCHABLE = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "ReplicaSet")
