@@ -4,21 +4,21 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from swaplens.advise.finding import Finding
 from swaplens.model.entitlement import Entitlement, Qos, entitlement
+from swaplens.model.identity.pods import Role as Role
+from swaplens.model.identity.pods import scheduled_total
 
 PAGE = 4096
 MIB = 1 << 20
 GIB = 1 << 30
 
 _compiled = cache(re.compile)  # A fleet has more patterns than the cache of `re` holds.
-
-Role = Literal["app", "sidecar", "init"]
 
 # The kinds that Kubernetes itself makes pods from, with their API versions.
 KINDS = {
@@ -218,17 +218,7 @@ def gpu_count(gpus: dict[str, Resource]) -> int:
 
 
 def pod_total(containers: Iterable[Container], amount: Callable[[Container], int | None]) -> int:
-    """A pod's sum as the scheduler takes it: an init container runs beside earlier sidecars."""
-    apps = sidecars = during_init = 0
-    for container in containers:
-        own = amount(container) or 0
-        if container.role == "init":
-            during_init = max(during_init, sidecars + own)
-        elif container.role == "sidecar":
-            sidecars += own
-        else:
-            apps += own
-    return max(during_init, sidecars + apps)
+    return scheduled_total((c.role or "app", amount(c) or 0) for c in containers)
 
 
 def qos_of(pairs: Iterable[Resource]) -> Qos:
