@@ -5,10 +5,14 @@ from collections import Counter
 from datetime import datetime
 
 import pytest
+import urllib3
 
+from swaplens.api.incidents import incident_page
+from swaplens.sampling.replay import Replay
 from swaplens.store.database import FILE_NAME
-from tests.support.agent import store_in
+from tests.support.agent import serving, store_in
 from tests.support.fake_node import GIB, MIB, PAGE, FakeCgroup
+from tests.support.programs import REPOSITORY, eventually
 
 
 class Load:
@@ -214,3 +218,22 @@ def test_a_kill_has_its_processes_and_for_the_node_its_culprit(node, watch, serv
     assert [each["pod"] for each in found["culprits"]] == ["batch"]
     (again,) = watch(node, store=store_in(tmp_path)).tick(2).page["incidents"]
     assert again == found
+
+
+def test_a_real_starved_model_server_is_found_and_its_healthy_neighbours_are_not():
+    page = incident_page(Replay(REPOSITORY / "fixtures/model-server.tar.gz").end(), None)
+    (found,) = page.incidents
+    assert (found.cause, found.workload) == ("file_thrash", "starved")
+    assert found.suggested_limit_bytes > (34 + 136) * MIB  # Its heap and its weights.
+
+
+def test_a_served_agent_lists_kills_alike_with_and_without_gzip(node, server, tmp_path):
+    server.kill()
+    with serving(tmp_path / "agent", *node.flags) as agent:
+        eventually(lambda: agent.incidents)
+        plain = json.loads(agent.get("/api/v1/incidents"))["incidents"]
+        answer = urllib3.request(
+            "GET", f"{agent.url}/api/v1/incidents", headers={"Accept-Encoding": "gzip"}
+        )
+    assert answer.headers["Content-Encoding"] == "gzip"
+    assert [each["id"] for each in answer.json()["incidents"]] == [plain[0]["id"]]

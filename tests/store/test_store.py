@@ -9,8 +9,12 @@ from contextlib import closing
 
 import pytest
 
+from swaplens.model.incidents.desk import Desk
+from swaplens.model.incidents.schema import MemoryIncident, clock_time
 from swaplens.model.journal import Entry, Kept
 from swaplens.model.oom.stored import decode_incident, decode_state, encode_state, entry_of
+from swaplens.sampling import collectors
+from swaplens.sampling.incidents import filing
 from swaplens.sampling.kill_tracker import MAX_INCIDENTS
 from swaplens.store.database import FILE_NAME
 from tests.support.agent import serving, store_in
@@ -269,3 +273,28 @@ def test_the_stored_formats_keep_every_field():
     assert json.loads(encode_state(*decode_state(state))) == json.loads(state)
     for (text,) in incidents:
         assert json.loads(text).items() <= json.loads(entry_of(decode_incident(text)).json).items()
+
+
+def test_stored_episodes_and_annexes_open_whole(node, watch, tmp_path):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
+        database.executescript((REPOSITORY / "fixtures/store-format-2-episodes.sql").read_text())
+        texts = database.execute("SELECT json FROM incidents WHERE collector = 'incidents'")
+        episode, annex = (json.loads(text) for (text,) in texts)
+    page = watch(node, store=store_in(tmp_path)).page
+    served, kill = page["incidents"]
+    assert episode.items() <= served.items()
+    assert (len(kill["processes"]), kill["culprits"]) == (5, annex["culprits"])
+    assert len(page["watched"]) == 2
+
+
+def test_a_flood_of_one_workloads_incidents_displaces_only_its_own(node, watch, monkeypatch):
+    desk = Desk()
+    monkeypatch.setattr(collectors, "Desk", lambda: desk)
+    agent = watch(node)
+    for number, pod in enumerate(["rare", *["loop"] * (filing.MAX_INCIDENTS + 4)], 1):
+        at = clock_time(number)
+        desk.report(MemoryIncident(str(number), "cuda_oom", time=at, end=at, pod=pod))
+    page = agent.tick().page
+    assert [each["id"] for each in page["incidents"][:2]] == ["1", "7"]
+    assert len(page["incidents"]) == filing.MAX_INCIDENTS
+    assert page["dropped_until"] == "1970-01-01T00:00:06Z"

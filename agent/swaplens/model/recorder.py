@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, msgpack, structs
 
-from swaplens.model.need import need_between, need_so_far
+from swaplens.model.figures.need import need_between, need_so_far
 from swaplens.model.readings import Reading
 
 KEPT_SECONDS = 180

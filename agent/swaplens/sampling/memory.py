@@ -11,9 +11,9 @@ from swaplens.health import Health
 from swaplens.kernel.cgroups import CgroupFiles
 from swaplens.kernel.node import NodeFiles
 from swaplens.kernel.swappiness import Swappiness
+from swaplens.model.figures.memory import derive_memory
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.members import Member, Members
-from swaplens.model.memory import derive_memory
 from swaplens.model.processes import Inspected
 from swaplens.model.readings import Reading
 from swaplens.model.recorder import Point, Recorder, Track, undipped

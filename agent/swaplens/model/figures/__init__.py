@@ -1,0 +1,1 @@
+"""From the kernel's readings to the figures that are served."""
