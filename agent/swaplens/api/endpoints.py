@@ -105,7 +105,13 @@ class Endpoints:
 
     def _top(self, published: Published) -> bytes:
         sinks = published.vitals.sink.statuses()
-        top = top_of(published.snapshot, self._node_name, is_capture=self._is_capture, sinks=sinks)
+        top = top_of(
+            published.snapshot,
+            self._node_name,
+            is_capture=self._is_capture,
+            sinks=sinks,
+            records=published.records,
+        )
         return msgspec.json.encode(top)
 
 

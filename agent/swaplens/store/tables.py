@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from swaplens.model.incidents import eviction
 from swaplens.model.incidents import stored as others
 from swaplens.model.journal import Entry, Kept
 from swaplens.model.oom import stored as kills
@@ -34,6 +35,7 @@ class _Decoders(NamedTuple):
 # Rows of any other collector are left as they are.
 _COLLECTORS = {
     kills.COLLECTOR: _Decoders(kills.decode_incident, kills.decode_state),
+    eviction.COLLECTOR: _Decoders(others.decode_incident, eviction.decode_count),
     others.COLLECTOR: _Decoders(others.decode_incident, others.decode_state, is_packed=True),
 }
 
