@@ -26,7 +26,7 @@ class Allocatable(Struct, frozen=True, omit_defaults=True):
     is_hugepage_aware: bool = False  # Before, the kubelet took huge pages to be available.
 
 
-class Standing(NamedTuple):
+class RankedPod(NamedTuple):
     """What the kubelet ranks a pod by. Swap is no part of it."""
 
     pod: Pod
@@ -46,7 +46,7 @@ class KillScore(NamedTuple):
 class Outlook(Struct, frozen=True):
     headroom: int | None = None  # Below 0 once the threshold is passed.
     threshold: int | None = None  # 0 on a node that has none for memory.
-    evicted_next: Sequence[Standing] = ()
+    evicted_next: Sequence[RankedPod] = ()
     killed_next: Sequence[KillScore] = ()
 
 
@@ -77,9 +77,9 @@ def least_available(
     return int(max(min(on_node, for_pods), 0))
 
 
-def eviction_order(standings: Iterable[Standing]) -> list[Standing]:
+def eviction_order(ranked_pods: Iterable[RankedPod]) -> list[RankedPod]:
     """Those over their requests, then the lower priority, then the greater excess."""
-    evictable = (each for each in standings if not each.pod.critical)
+    evictable = (each for each in ranked_pods if not each.pod.critical)
     return sorted(evictable, key=lambda each: (each.excess <= 0, each.pod.priority, -each.excess))
 
 

@@ -14,7 +14,7 @@ from swaplens.model.eviction import (
     Allocatable,
     KillScore,
     Outlook,
-    Standing,
+    RankedPod,
     eviction_order,
     hard_threshold,
     kill_order,
@@ -61,7 +61,7 @@ class OutlookCollector(Collector[Outlook]):
             scores = _scores(census, measured, node.total)
             outlook = structs.replace(
                 outlook,
-                evicted_next=eviction_order(_standings(census, measured)),
+                evicted_next=eviction_order(_ranked_pods(census, measured)),
                 killed_next=kill_order(scores, node.total + (node.swap_total or 0)),
             )
         usage = sum(filter(None, measured.usage))
@@ -86,7 +86,7 @@ class OutlookCollector(Collector[Outlook]):
         return threshold, left - threshold if threshold and left is not None else None
 
 
-def _standings(census: Census, measured: Measured) -> Iterator[Standing]:
+def _ranked_pods(census: Census, measured: Measured) -> Iterator[RankedPod]:
     members, tracks = census.members, measured.recorder.tracks
     inactive: Counter[str] = Counter()
     for member in members.containers:
@@ -96,7 +96,7 @@ def _standings(census: Census, measured: Measured) -> Iterator[Standing]:
         if pod.has_spec and not pod.eviction and reading and reading.usage is not None:
             # A pod's own memory.stat is read only where it holds more than its containers.
             own = reading.stat.inactive_file
-            yield Standing(
+            yield RankedPod(
                 pod, working_set(reading.usage, inactive[pod.uid] if own is None else own)
             )
 
