@@ -103,7 +103,7 @@ TROUBLE = [
     {"kills": KillsSeen(1, by_node=True)},
     {"evictions": 1},
     {"refaults": Paging(2 * MIB)},
-    {"thrash": Paging(2 * MIB, stalled=True)},
+    {"swap_ins": Paging(2 * MIB, stalled=True)},
 ]
 
 
@@ -263,7 +263,7 @@ def test_advice_is_valid_covers_the_peak_and_raises_no_finding(manifest, usage, 
     assert (after.pod_memory.request or request) >= request
     if profile == "latency":
         assert limit in (request, math.inf)
-    troubled = usage.kills.count or usage.evictions or usage.refaults.rate or usage.thrash.rate
+    troubled = usage.kills.count or usage.evictions or usage.refaults.rate or usage.swap_ins.rate
     if troubled or usage.need_max is None:
         assert request >= (was.memory.request or 0)
         assert limit >= old_limit

@@ -118,15 +118,28 @@ RUNS = [
         extra=paging("file_refault", 49, io=0.2),
     ),
     Run("rereads", FLAT, extra=paging("file_refault", 2048)),
+    Run("woken", FLAT, extra=paging("swap_in", 2048)),
+    Run("thrashing", level(2100), extra=paging("swap_in", 2048, io=0.2)),
+    Run(
+        "resized",
+        level(35),
+        request=200 * MIB,
+        limit=lambda t: (49 if t < -4 * HOUR else 260) * MIB,
+        extra=paging("file_refault", 49, memory=0.2),
+    ),
+    Run("quiet-hours", level(1800), stop=-3 * HOUR),
+    Run("quiet-hours", level(100), -3 * HOUR, revision="r2", request=4 * GIB, limit=8 * GIB),
+    Run("slimmed", level(1800), stop=-30 * HOUR),
+    Run("slimmed", level(100), -30 * HOUR, revision="r2"),
     Run("squeezed", FLAT, extra=paging("swap_in", 400, memory=0.2)),
     Run("idle-in-swap", FLAT, extra=[("swap_usage_bytes", {}, 100 * MIB)]),
-    Run("ray", FLAT, kind="RayCluster", revision="", pod="ray-head"),
+    Run("ray", FLAT, kind="RayCluster", revision="", pod="ray-head-abcde"),
     Run(
         "ray",
         level(9000),
         kind="RayCluster",
         revision="",
-        pod="ray-gpu",
+        pod="ray-gpu-worker-abcde",
         request=16 * GIB,
         limit=32 * GIB,
     ),
@@ -243,7 +256,12 @@ def test_need_is_sized_for_and_kept_where_unknown(rows):
 
 @pytest.mark.parametrize(
     ("name", "code"),
-    [("evicted", "evicted"), ("rereads", "file_refaults"), ("squeezed", "swap_thrash")],
+    [
+        ("evicted", "evicted"),
+        ("rereads", "file_refaults"),
+        ("squeezed", "swap_thrash"),
+        ("woken", "swap_read_back"),
+    ],
 )
 def test_trouble_is_a_finding_and_keeps_the_sizes(rows, name, code):
     assert (codes(rows[name]), sizes(rows[name])) == ([code], (1024, 2048))
@@ -261,6 +279,44 @@ def test_a_starved_server_gets_the_resize_first_and_its_warning_in_the_patch(sou
     patch = run(*source, "--workload", "starved", "-o", "patch").stdout
     assert patch.index(f"# {command}") < patch.index("# kubectl patch deployment")
     assert "# app: warning: It read up to 20 MiB/s back from files at a limit of 49 MiB." in patch
+
+
+def test_swap_thrashing_at_the_limit_moves_the_need_into_ram(rows):
+    assert codes(rows["thrashing"]) == ["swap_thrash", "demand_over_limit"]
+    assert sizes(rows["thrashing"]) == (2100, 2730)
+    assert "2730Mi" in rows["thrashing"]["advice"]["resize_commands"][0]
+
+
+def test_after_a_resize_in_place_the_patch_still_mends_the_template(source):
+    patch = run(*source, "--workload", "resized", "-o", "patch").stdout
+    (app,) = yaml.safe_load(patch)["spec"]["template"]["spec"]["containers"]
+    assert app["resources"] == {"requests": {"memory": "200Mi"}, "limits": {"memory": "260Mi"}}
+    assert "--subresource" not in patch
+
+
+def test_the_revision_before_speaks_for_a_new_one_for_a_day(rows):
+    assert sizes(rows["quiet-hours"]) == (1800, 2340)
+    assert sizes(rows["slimmed"]) == (100, 130)
+
+
+def test_a_report_names_one_limit(source):
+    manifest = controller("Deployment", pod(container("1Gi", "1100Mi"), name="ramp"), "prod")
+    (row,) = advised(*source, given=manifest)
+    assert "limit_close_to_request" in codes(row)
+    assert {finding["fix"] for finding in row["findings"]} == {
+        "Apply the advised request and limit."
+    }
+
+
+def test_each_worker_group_gets_the_history_of_its_own_pods(source):
+    template = {"template": {"spec": {"containers": [container("16Gi", "32Gi")]}}}
+    spec = {"headGroupSpec": template, "workerGroupSpecs": [template | {"groupName": "gpu"}]}
+    metadata = {"name": "ray", "namespace": "prod"}
+    ray = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": spec}
+    assert {row["part"]: sizes(row)[0] for row in advised(*source, given=ray)} == {
+        "head": 500,
+        "gpu": 9000,
+    }
 
 
 def test_swappiness_0_makes_the_entitlement_useless(rows):
@@ -283,7 +339,7 @@ def test_whether_swap_suits(rows):
 
 def test_an_operators_pods_of_different_sizes_are_sized_apart(source):
     found = {row["part"]: sizes(row)[0] for row in advised(*source, "--workload", "ray")}
-    assert found == {"pods like ray-head": 500, "pods like ray-gpu": 9000}
+    assert found == {"pods like ray-head-abcde": 500, "pods like ray-gpu-worker-abcde": 9000}
 
 
 def test_the_summary_and_the_spreadsheet_agree(source):
@@ -367,7 +423,7 @@ def test_the_patch_leaves_out_what_may_be_an_init_container(source):
 
 
 def test_the_table(source):
-    table = run(*source).stdout
+    table = run(*source).stdout.partition("CEILING")[2]  # A long name may widen the summary.
     assert max(len(line) for line in table.splitlines() if "kubectl" not in line) <= 80
     rolled = " ".join(table.rpartition("prod/rolled")[2].partition("\n\n")[0].split())
     assert "500 MiB 900 MiB before 2.93 GiB >2.93 GiB advised 1 GiB 2 GiB" in rolled

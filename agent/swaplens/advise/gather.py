@@ -1,5 +1,6 @@
 """Opens the sources that a question names, and makes a report for each workload."""
 
+import shlex
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from swaplens.advise.history.revisions import WorkloadHistory, fold, parts
-from swaplens.advise.history.scope import Scope
+from swaplens.advise.history.scope import Labels, Scope
 from swaplens.advise.history.usage import Run
 from swaplens.advise.manifests.cluster import Cluster
 from swaplens.advise.manifests.files import read_manifests
@@ -22,13 +23,13 @@ from swaplens.errors import SwaplensError, UsageError
 from swaplens.kube.client import KubeClient
 from swaplens.text import duration
 
-History = Mapping[str, list[Run]]  # By cluster.
+History = Mapping[Labels, list[Run]]  # By cluster.
 
 
 class _Subject(NamedTuple):
     workload: Workload
     seen: WorkloadHistory | None = None
-    cluster: str = ""
+    cluster: Labels = ()
 
 
 def gather(question: Question, progress: Progress = unseen) -> FullReport:
@@ -53,10 +54,8 @@ def gather(question: Question, progress: Progress = unseen) -> FullReport:
         problems = [p for p in inventory.problems if p.key is None or question.selects(p.key)]
     else:
         subjects = list(_from_metrics(question, history))
-    clusters = sorted({subject.cluster for subject in subjects if subject.seen})
-    if len(clusters) > 1 and (inventory or question.output == "patch"):
-        choices = " or ".join(f"--match {name.replace(',', ' --match ')}" for name in clusters)
-        raise UsageError(f"the history is of {len(clusters)} clusters: choose with {choices}")
+    if question.output == "patch" and len(clusters := {s.cluster for s in subjects}) > 1:
+        raise _which_cluster(clusters)
     if not subjects and problems:
         raise SwaplensError(f"{problems[0].finding.reason} {problems[0].finding.fix}")
     if not subjects:
@@ -68,7 +67,8 @@ def gather(question: Question, progress: Progress = unseen) -> FullReport:
 
     policy, reports = Policy(question.profile, question.window, question.startup_peak), []
     any_node = least_swap(run.node for runs in history.values() for run in runs if run.node)
-    for workload, seen, name in subjects:
+    for workload, seen, labels in subjects:
+        name = ",".join(map("=".join, labels))
         seen_on = seen.node if seen else None
         node = _node(question, workload, seen_on, cluster, any_node)
         containers = seen.containers if seen else {} if question.prometheus else None
@@ -129,21 +129,30 @@ def _from_metrics(question: Question, history: History) -> Iterator[_Subject]:
 
 
 def _joined(workloads: Iterable[Workload], history: History) -> Iterator[_Subject]:
-    """Each workload with its history, once for each cluster that has any."""
-    owners = {cluster: _by_owner(runs) for cluster, runs in history.items()}
+    """Each workload with its history."""
+    # Nothing says which cluster of a store a spec is meant for.
+    if any(history):
+        raise _which_cluster(history)
+    runs = history.get((), [])
+    owners = _by_owner(runs)
     for workload in workloads:
-        found = False
-        for cluster, runs in history.items():
-            if workload.pod_names:
-                own = [run for run in runs if workload.has_pod(run.workload, run.pod)]
-            else:
-                own = owners[cluster].get(_any_case(workload.key), [])
-            if own:
-                seen, found = fold(own), True
-                # An autoscaler may run more or fewer than the spec says.
-                yield _Subject(replace(workload, replicas=seen.workload.replicas), seen, cluster)
-        if not found:
-            yield _Subject(workload)
+        if workload.pod_names:
+            own = [run for run in runs if workload.has_pod(run.workload, run.pod)]
+        else:
+            own = owners.get(_any_case(workload.key), [])
+        seen = fold(own) if own else None
+        # An autoscaler may run more or fewer than the spec says.
+        yield _Subject(
+            replace(workload, replicas=seen.workload.replicas) if seen else workload, seen
+        )
+
+
+def _which_cluster(clusters: Iterable[Labels]) -> UsageError:
+    choices = (
+        " ".join(f"--match {shlex.quote('='.join(label))}" for label in labels)
+        for labels in sorted(clusters)
+    )
+    return UsageError(f"the store has several clusters: choose with {' or '.join(choices)}")
 
 
 def _node(

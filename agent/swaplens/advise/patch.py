@@ -75,7 +75,7 @@ def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
 def _resized_in_place(seen: ContainerHistory | None, today: Resource) -> bool:
     """Whether this revision suffered under a lower limit, which its template then still has."""
     usage = seen.usage if seen else Usage()
-    limits = (usage.refaults.limit, usage.thrash.limit, usage.kills.ceiling)
+    limits = (usage.refaults.limit, usage.swap_ins.limit, usage.kills.ceiling)
     return any(limit + PAGE <= (today.limit or 0) for limit in limits if limit)
 
 

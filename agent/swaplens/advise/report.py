@@ -103,7 +103,7 @@ def report(
     main = max(rows, key=lambda row: (row.role != "init", row.request_bytes or 0))
     for container, row in zip(workload.containers, rows, strict=True):
         row.cluster = cluster
-        row.limited_swap_assumed = assumes_swap and bool(node.swap)
+        row.limited_swap_assumed = assumes_swap and node.kubelet_swaps and bool(node.swap)
         if history and container.name in history:
             own = policy if row is main else replace(policy, startup_peak=None)
             _add_history(row, workload, container, history[container.name], node, own)

@@ -30,7 +30,7 @@ def measure(
     started = (key for key in table.having("startup_peak") if runs[key].workload.kind not in _JOBS)
     table.fill(promql.OF_STARTED, started)
     table.fill(promql.OF_REFAULTING, table.having("refault_rate"))
-    table.fill(promql.OF_THRASHING, table.having("thrash_rate"))
+    table.fill(promql.OF_SWAPPING_IN, table.having("swap_in_rate"))
     table.fill(promql.OF_KILLED, table.having("killed"))
     table.fill_gpus()
     evicted = table.evicted()
@@ -107,7 +107,7 @@ class _Table:
         scope, runs = self._scope, self._runs
         sizes: dict[RunKey, dict[str, float]] = defaultdict(dict)
         for name in ("request", "limit"):
-            now = scope.each_container(scope.series(f"memory_{name}_bytes"))
+            now = promql.current(scope, f"memory_{name}_bytes")
             for labels, value in self._server.query(now, scope.end):
                 sizes[scope.key(labels)][name] = value
         for key, run in runs.items():
@@ -174,6 +174,11 @@ def _usage(run: Run, row: Figures, observed: float, evicted: bool) -> Usage:
         """The first of these that the run has."""
         return next((_bytes(row[name]) for name in names if name in row), None)
 
+    def paging(kind: str) -> Paging:
+        return Paging(
+            figure(f"{kind}_rate") or 0, f"{kind}_stalled" in row, figure(f"{kind}_limit")
+        )
+
     kills = _kills(row)
     settled = "steady_p95" in row or ("p95" in row and "startup_peak" not in row)
     return Usage(
@@ -192,8 +197,8 @@ def _usage(run: Run, row: Figures, observed: float, evicted: bool) -> Usage:
         locked=figure("locked"),
         swapped=figure("swapped"),
         mapped_files=figure("mapped_files"),
-        refaults=Paging(figure("refault_rate") or 0, "stalled" in row, figure("starved_under")),
-        thrash=Paging(figure("thrash_rate") or 0, "thrash_rate" in row, figure("thrashed_under")),
+        refaults=paging("refault"),
+        swap_ins=paging("swap_in"),
         evictions=int(evicted),
         kills=kills,
         vram=_vram(row),

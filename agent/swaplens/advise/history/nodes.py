@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from swaplens.advise.history.prometheus import Prometheus
-from swaplens.advise.history.scope import NODE, Scope, node_name
+from swaplens.advise.history.scope import NODE, Labels, Scope, node_name
 from swaplens.advise.spec import Node
-
-Labels = tuple[tuple[str, str], ...]
 
 DAY = 86400
 # Besides any label with "cluster" in its name.

@@ -6,7 +6,7 @@ Each table holds the queries that are asked of the same containers, by the name 
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from swaplens.advise.history.scope import LOOKBACK, Scope
+from swaplens.advise.history.scope import LOOKBACK, NODE, Scope
 from swaplens.advise.history.usage import PERCENTILE
 from swaplens.model.recorder import PEAK_SECONDS
 from swaplens.model.thresholds import NEAR_LIMIT_RATIO, STALL_RATIO, THRASH_BYTES_PER_SECOND
@@ -14,6 +14,7 @@ from swaplens.model.thresholds import NEAR_LIMIT_RATIO, STALL_RATIO, THRASH_BYTE
 Query = Callable[[Scope], str]
 
 DEMAND, MAPPED, LIMIT = "demand_peak_bytes", "memory_mapped_bytes", "memory_limit_bytes"
+_REFAULTS, _SWAP_INS = "file_refault_bytes_total", "swap_in_bytes_total"
 _QUANTILE = f"{PERCENTILE}, "
 _BY_NODE = '"node|allocatable"'
 _RATE_SECONDS = 120  # As in the alerts.
@@ -89,19 +90,23 @@ def _fastest(counter: str) -> Query:
     return lambda s: s.over_steps("max", _read_again(s, counter), s.coarse_step)
 
 
-def _stalled_refaults(s: Scope) -> str:
-    """Where the kernel has no PSI, the refaults alone decide."""
+def _thrashing(s: Scope, counter: str) -> str:
+    """Where the kernel has no PSI, the rate alone decides."""
     memory = _recent(s, "memory_stall_seconds_total", 'kind="some"')
     io = _recent(s, "io_stall_seconds_total")
     calm = f"rate({memory}) <= {STALL_RATIO} unless on ({s.container}) rate({io}) > {STALL_RATIO}"
-    return f"({_read_again(s, 'file_refault_bytes_total')} unless on ({s.container}) ({calm}))"
+    return f"({_read_again(s, counter)} unless on ({s.container}) ({calm}))"
 
 
-def _limit_during(s: Scope, trouble: str) -> str:
+def _stalled(s: Scope, counter: str) -> str:
+    return s.over_steps("max", _thrashing(s, counter), s.coarse_step)
+
+
+def _thrashed_under(s: Scope, counter: str) -> str:
     """The limit that it had reached at the time, which may since have been raised in place."""
     limit = s.each_container(f"min_over_time({_recent(s, LIMIT)})")
     usage = s.each_container(f"max_over_time({_recent(s, 'memory_usage_bytes')})")
-    reached = f"({limit} < {usage} / {NEAR_LIMIT_RATIO}) and {trouble}"
+    reached = f"({limit} < {usage} / {NEAR_LIMIT_RATIO}) and {_thrashing(s, counter)}"
     return s.over_steps("max", reached, s.coarse_step)
 
 
@@ -120,6 +125,13 @@ def _at_kills(s: Scope, metric: str) -> str:
 
 def _verdict(*matchers: str) -> Query:
     return lambda s: s.over_steps("count", s.series("last_oom_timestamp_seconds", *matchers))
+
+
+def current(s: Scope, metric: str) -> str:
+    """Its value now. An agent whose last scrape failed is taken at its last word."""
+    series, agents = s.series(metric), s.selector("node_memory_total_bytes")
+    missed = f"last_over_time({series}[{LOOKBACK}s]) unless on ({NODE}) {agents}"
+    return f"{s.each_container(series)} or {s.each_container(missed)}"
 
 
 def gpus_held(s: Scope) -> str:
@@ -178,8 +190,8 @@ OF_ALL: Mapping[str, Query] = {
     "shmem": _highest("memory_shmem_bytes"),
     "locked": _highest("unevictable_max_bytes"),
     "swapped": _highest("swap_usage_bytes"),
-    "refault_rate": _fastest("file_refault_bytes_total"),
-    "thrash_rate": _fastest("swap_in_bytes_total"),
+    "refault_rate": _fastest(_REFAULTS),
+    "swap_in_rate": _fastest(_SWAP_INS),
     "killed": lambda s: f"{_highest('oom_kills_total')(s)} > 0",
     "critical": _highest("swap_disabled", 'reason="critical_pod"'),
 }
@@ -190,12 +202,13 @@ OF_STARTED: Mapping[str, Query] = {
     "steady_peak": partial(_peak, at_start=False),
 }
 OF_REFAULTING: Mapping[str, Query] = {
-    "stalled": lambda s: s.over_steps("max", _stalled_refaults(s), s.coarse_step),
-    "starved_under": lambda s: _limit_during(s, _stalled_refaults(s)),
+    "refault_stalled": partial(_stalled, counter=_REFAULTS),
+    "refault_limit": partial(_thrashed_under, counter=_REFAULTS),
     "mapped_files": _highest("mapped_files_bytes"),
 }
-OF_THRASHING: Mapping[str, Query] = {
-    "thrashed_under": lambda s: _limit_during(s, _read_again(s, "swap_in_bytes_total")),
+OF_SWAPPING_IN: Mapping[str, Query] = {
+    "swap_in_stalled": partial(_stalled, counter=_SWAP_INS),
+    "swap_in_limit": partial(_thrashed_under, counter=_SWAP_INS),
 }
 OF_KILLED: Mapping[str, Query] = {
     "kills": lambda s: s.over_steps("sum", _new_kills(s)),

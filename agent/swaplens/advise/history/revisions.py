@@ -115,7 +115,7 @@ def _usage(runs: Sequence[Run]) -> Usage:
         mapped=_highest(usage.mapped for usage in steady or each),
         resident=_percentile(each, "resident"),
         refaults=_paging([usage.refaults for usage in each]),
-        thrash=_paging([usage.thrash for usage in each]),
+        swap_ins=_paging([usage.swap_ins for usage in each]),
         evictions=sum(usage.evictions for usage in each),
         kills=KillsSeen(
             count=sum(kills.count for kills in killed),

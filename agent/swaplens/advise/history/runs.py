@@ -11,7 +11,15 @@ from swaplens.advise.history.batches import MOST_SAMPLES
 from swaplens.advise.history.measure import measure
 from swaplens.advise.history.nodes import read_clusters, with_swap_behavior
 from swaplens.advise.history.prometheus import Prometheus
-from swaplens.advise.history.scope import NODE, LabelNames, RunKey, Scope, literal, node_name
+from swaplens.advise.history.scope import (
+    NODE,
+    LabelNames,
+    Labels,
+    RunKey,
+    Scope,
+    literal,
+    node_name,
+)
 from swaplens.advise.history.usage import Run
 from swaplens.advise.spec import KINDS, Node, WorkloadKey
 from swaplens.model.entitlement import Qos
@@ -33,8 +41,8 @@ class _Survey(NamedTuple):
 
 def read_runs(
     server: Prometheus, scope: Scope, wanted: Callable[[Run], bool]
-) -> dict[str, list[Run]]:
-    """By cluster, named by its labels as `--match` takes them: "" where there is only one.
+) -> dict[Labels, list[Run]]:
+    """By cluster, whose labels are empty where the store has only one.
 
     Only the `wanted` runs are measured. The others tell of their nodes.
     """
@@ -47,7 +55,7 @@ def read_runs(
             if runs := _runs(server, own, survey, with_swap_behavior(server, own, nodes)):
                 chosen = {key: run for key, run in runs.items() if wanted(run)}
                 measure(server, own, chosen, survey.interval, everyone=len(chosen) == len(runs))
-                found[",".join(map("=".join, labels))] = list(runs.values())
+                found[labels] = list(runs.values())
     return found
 
 

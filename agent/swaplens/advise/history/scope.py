@@ -8,6 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+Labels = tuple[tuple[str, str], ...]
+
 NODE = "node, instance"
 LOOKBACK = 300  # How long Prometheus keeps a sample current.
 MOST_STEPS = 29_000  # VictoriaMetrics refuses a subquery of over 30,000.

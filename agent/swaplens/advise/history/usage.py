@@ -21,7 +21,7 @@ class Paging(Struct, frozen=True):
     """Pages that were lost and read again, from files or from swap."""
 
     rate: int = 0  # Bytes a second at the worst; 0 where it never passed the threshold.
-    stalled: bool = False
+    stalled: bool = False  # It also waited, which makes it thrashing.
     limit: int | None = None  # The highest limit at which it stalled; None if it was under it.
 
 
@@ -54,7 +54,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     swapped: int | None = None
     mapped_files: int | None = None
     refaults: Paging = Paging()
-    thrash: Paging = Paging()
+    swap_ins: Paging = Paging()
     evictions: int = 0
     kills: KillsSeen = KillsSeen()
     vram: Vram | None = None

@@ -34,18 +34,11 @@ def check_usage(usage: Usage, limit: int | None, swap: int) -> Iterator[Finding]
     if usage.evictions:
         reason = f"The kubelet evicted {counted(usage.evictions, 'pod')} for memory."
         yield Finding("evicted", "error", reason, _NEIGHBOURS)
-    if usage.thrash.rate:
-        yield _paged("swap_thrash", usage.thrash, "swap")
-    if usage.refaults.stalled:
+    if usage.swap_ins.rate:
+        yield _paged(usage.swap_ins, "swap", ("swap_thrash", "swap_read_back"))
+    if usage.refaults.rate:
         files = f" It maps {size(usage.mapped_files)} of files." if usage.mapped_files else ""
-        yield _paged("file_thrash", usage.refaults, "files", files)
-    elif usage.refaults.rate:
-        yield Finding(
-            "file_refaults",
-            "info",
-            f"It read up to {size(usage.refaults.rate)}/s of files again, with little wait.",
-            "Keep its request and limit, or raise them if it is slow.",
-        )
+        yield _paged(usage.refaults, "files", ("file_thrash", "file_refaults"), files)
     if not limit:
         return
     burst = (usage.peak or 0) - limit
@@ -60,10 +53,15 @@ def check_usage(usage: Usage, limit: int | None, swap: int) -> Iterator[Finding]
         yield Finding("burst_over_entitlement", "warning", reason, APPLY)
 
 
-def _paged(code: str, paging: Paging, source: str, more: str = "") -> Finding:
+def _paged(paging: Paging, source: str, codes: tuple[str, str], more: str = "") -> Finding:
+    """`codes` are those for with and without a stall."""
+    read = f"It read up to {size(paging.rate)}/s back from {source}"
+    if not paging.stalled:
+        fix = "Keep its request and limit, or raise them if it is slow."
+        return Finding(codes[1], "info", f"{read}, with little wait.", fix)
     where = f"at a limit of {size(paging.limit)}" if paging.limit else "while under its limit"
-    reason = f"It read up to {size(paging.rate)}/s back from {source} {where}.{more}"
-    return Finding(code, "warning", reason, APPLY if paging.limit else _NEIGHBOURS)
+    fix = APPLY if paging.limit else _NEIGHBOURS
+    return Finding(codes[0], "warning", f"{read} {where}.{more}", fix)
 
 
 def _killed(kills: KillsSeen) -> Finding:

@@ -24,7 +24,7 @@ def trouble(usage: Usage) -> str | None:
     happened = {
         "was killed": usage.kills.count,
         "was evicted": usage.evictions,
-        "thrashed": usage.thrash.rate,
+        "read from swap": usage.swap_ins.rate,
         "read files again": usage.refaults.rate,
     }
     return next((what for what, did in happened.items() if did), None)
@@ -38,7 +38,7 @@ def need_of(usage: Usage, *, ceiling: int | None, node_memory: int) -> Need:
         steady = peak  # Both pick the pods that are furthest over their requests.
 
     mending = 0
-    if limit := usage.thrash.limit:
+    if limit := usage.swap_ins.limit:
         mending = remedy.mending_limit(need=peak, limit=limit)
     if limit := usage.refaults.limit:
         starved = remedy.need_when_starved(
@@ -61,7 +61,7 @@ def need_of(usage: Usage, *, ceiling: int | None, node_memory: int) -> Need:
         peak=peak,
         startup=_with_mapped(usage, usage.startup_peak),
         after_start=_with_mapped(usage, usage.steady_peak),
-        must_fit=crash_loop or kills.swap_unused or bool(usage.thrash.rate),
+        must_fit=crash_loop or kills.swap_unused or usage.swap_ins.stalled,
         mending_limit=min(mending, node_memory),
     )
 

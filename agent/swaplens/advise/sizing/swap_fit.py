@@ -19,7 +19,7 @@ class SwapFit(Struct, frozen=True):
 
 def swap_fit(usage: Usage, container: Container) -> SwapFit:
     steady, peak = usage.p95 or 0, usage.peak or 0
-    if usage.thrash.rate:
+    if usage.swap_ins.stalled:
         return SwapFit("no", "it kept reading pages back")
     if usage.kills.swap_unused:
         return SwapFit("no", "it was killed with swap to spare")
