@@ -43,7 +43,7 @@ def test_a_real_starved_server_fits_one_screen_with_its_chart_and_fix():
     assert any(line.startswith("RAM") for line in lines)
     assert [command.split()[1] for command in commands] == ["patch", "set"]
     assert max(len(line) for line in lines if line not in commands) <= 80
-    assert len(lines) <= 24
+    assert sum(len(line) // 81 + 1 for line in lines) < 24
 
 
 def test_its_json_reads_back_whole_and_oom_takes_the_kills_from_it():

@@ -60,10 +60,10 @@ class Findings:
         self, wanted: Sequence[Sighting], client: "KubeClient | None", kubectl: Sequence[str]
     ) -> None:
         from swaplens.client.why.fix.choice import steps_for
-        from swaplens.client.why.fix.standing import AgentStanding, ClusterStanding, Standing
+        from swaplens.client.why.fix.standing import AgentStanding, ClusterStanding, StandingSource
 
         for each in wanted:
-            standing: Standing = AgentStanding(each.account)
+            standing: StandingSource = AgentStanding(each.account)
             if client:
                 standing = ClusterStanding(client, standing)
             self.fixes[each] = steps_for(each, standing, kubectl)

@@ -31,7 +31,6 @@ def story_lines(sighting: Sighting, findings: Findings, page: Page) -> Iterator[
     yield from paragraph(outside(_HEADLINES[incident.cause].format(incident.subject), BAD), page)
     node = incident.node or sighting.account.node
     yield from paragraph(outside(_when(sighting) + (f", on {node}" if node else "")), page)
-    yield Text()
     facts = {"Cause": incident.summary}
     if kill := incident.as_kill():
         of_kill = kill_facts(kill)
@@ -52,8 +51,12 @@ def story_lines(sighting: Sighting, findings: Findings, page: Page) -> Iterator[
 
 def fix_lines(sighting: Sighting, findings: Findings, page: Page) -> Iterator[Text]:
     """No command is wrapped and the rest are comments, so that they can be pasted together."""
-    yield from fact_lines({"Fix": sighting.incident.advice}, page, "bold")
-    for step in findings.fixes.get(sighting, ()):
+    incident, steps = sighting.incident, findings.fixes.get(sighting, ())
+    # The steps know the limit as it is now, and the advice only as it was.
+    is_restated = steps and incident.suggested_limit_bytes and not incident.volume
+    advice = "It needs a higher memory limit." if is_restated else incident.advice
+    yield from fact_lines({"Fix": advice}, page, "bold")
+    for step in steps:
         for line in paragraph(outside(step.says), page._replace(width=page.width - 2)):
             yield Text(f"# {line.plain}", FAINT)
         if step.command:

@@ -69,7 +69,7 @@ def _explanation(explained: Sighting, findings: Findings, page: Page) -> Iterato
     yield from story_lines(explained, findings, page)
     yield Text()
     yield from fix_lines(explained, findings, page)
-    yield from _footer(f"ID {explained.incident.id}", findings, page)
+    yield from _footer("", findings, page)
 
 
 def _overview(
@@ -122,7 +122,8 @@ def _scope(findings: Findings) -> str:
 
 
 def _footer(said: str, findings: Findings, page: Page, style: str = FAINT) -> Iterator[Text]:
-    yield from paragraph(outside(f"{said}, according to {findings.source}.", style), page)
+    opening = f"{said}, according" if said else "According"
+    yield from paragraph(outside(f"{opening} to {findings.source}.", style), page)
     if not findings.is_complete:
         yield Text("This answer is partial: some nodes did not answer.", BAD)
     for line in blind_spots(findings.accounts):

@@ -31,7 +31,7 @@ class TemplateNow(NamedTuple):
     owner: str = ""  # An operator that would undo a change.
 
 
-class Standing(Protocol):
+class StandingSource(Protocol):
     def pod(self, namespace: str, name: str) -> PodNow | None: ...
 
     def template(self, key: WorkloadKey) -> TemplateNow | None: ...
@@ -66,7 +66,7 @@ def _spec(pod: Pod) -> Workload:
 class ClusterStanding:
     """By the API server. What this user may not list is taken from the agent."""
 
-    def __init__(self, client: KubeClient, agent: Standing) -> None:
+    def __init__(self, client: KubeClient, agent: StandingSource) -> None:
         self._client, self._agent = client, agent
 
     def pod(self, namespace: str, name: str) -> PodNow | None:

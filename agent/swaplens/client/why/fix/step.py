@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from swaplens.advise.spec import Container, Workload, WorkloadKey
-from swaplens.client.why.fix.standing import PATCHABLE, Standing, TemplateNow
+from swaplens.client.why.fix.standing import PATCHABLE, StandingSource, TemplateNow
 from swaplens.client.why.ranking import Sighting
 from swaplens.model import remedy
 
@@ -22,7 +22,9 @@ class FixStep(Struct, frozen=True):
 class Mender:
     """`kubectl` is the command with the flags that choose the cluster."""
 
-    def __init__(self, sighting: Sighting, standing: Standing, kubectl: Sequence[str]) -> None:
+    def __init__(
+        self, sighting: Sighting, standing: StandingSource, kubectl: Sequence[str]
+    ) -> None:
         self._incident, self._account = sighting.incident, sighting.account
         self._standing, self._kubectl = standing, kubectl
         node = self._account.top.node if self._account.top else None
@@ -55,7 +57,7 @@ class Mender:
             limit=limit,
             kubectl=self._kubectl,
         )
-        effect = "for its next pods" if key.kind in PATCHABLE[3:] else "which restarts its pods"
+        effect = "for its next pods" if key.kind in PATCHABLE[3:] else "with a restart"
         return FixStep(f"{says} in {where}, {effect}.", command)
 
     def _no_command(self) -> str:
