@@ -51,6 +51,7 @@ def start_agent(pages):
 
     ThreadingHTTPServer.request_queue_size = 1024
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.handle_error = lambda *_: None  # A client that timed out has left.
     Thread(target=server.serve_forever, daemon=True).start()
     return server.server_address[1]
 

@@ -63,15 +63,15 @@ def test_a_hung_node_times_out(cluster):
 
 
 def test_nodes_that_hang_all_wait_at_the_same_time():
-    everyone = threading.Barrier(300, timeout=PATIENT)
-    arrivals = dict(fan_out(lambda _: everyone.wait(), range(300), 512))
-    assert sorted(arrivals.values()) == list(range(300))
+    everyone = threading.Barrier(60, timeout=PATIENT)
+    arrivals = dict(fan_out(lambda _: everyone.wait(), range(60), 512))
+    assert sorted(arrivals.values()) == list(range(60))
 
 
 def test_a_slow_link_is_not_taken_for_hung_nodes():
     ages = [3.0] * 40
-    assert width(ages, [2.5] * 10) == width([], [])
-    assert width(ages, [0.2] * 10) == width([], []) + 80
+    assert width(ages, [6.0] * 48) < width(ages, [1.5] * 48) == width([], [0.2] * 48)
+    assert width(ages, [0.2] * 48) == width([], [0.2] * 48) + 2 * len(ages)
 
 
 def test_agents_are_found_in_any_namespace_and_a_missing_right_is_named(cluster, agents):

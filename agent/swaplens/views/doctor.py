@@ -44,7 +44,7 @@ def cluster_doctor_lines(
             most = _MOST_WORDINGS if status in ("warn", "fail") else 1
             messages = [_where(each.nodes, answers) + each.message for each in alike[:most]]
             if others := [node for each in alike[most:] for node in each.nodes]:
-                messages.append(f"{_where(others, answers)}likewise")
+                messages.append(f"{_where(others, answers)}{status} too; -o json has the details")
             yield from _finding(alike[0], messages, indent, page)
     yield Text()
     warned, failed = (

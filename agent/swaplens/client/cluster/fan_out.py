@@ -12,8 +12,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_EAGER = 48
-_FIRST_PATIENCE, _LEAST_PATIENCE, _MOST_PATIENCE = 2.0, 0.5, 5.0  # Seconds.
+_FIRST_WIDTH, _FULL_WIDTH = 8, 48
+_SLOW_SECONDS, _LEAST_PATIENCE_SECONDS = 2.0, 0.5
 _MOST = 512
 _SPARE_DESCRIPTORS = 64
 
@@ -25,18 +25,24 @@ def most_connections() -> int:
 
 
 def width(ages: Iterable[float], durations: Sequence[float]) -> int:
-    """How many calls may run, given the ages of those that do and what the latest ones took.
+    """How many calls may run, given the ages of those that do and what the latest answers took.
 
     One that is much slower than the others has likely hung, and makes room for two more. Where all
     are slow, the link or this machine is, and starting more would only make them all time out.
     """
-    usual = 3 * statistics.median(durations) if durations else _FIRST_PATIENCE
-    patience = min(max(usual, _LEAST_PATIENCE), _MOST_PATIENCE)
-    return _EAGER + 2 * sum(age > patience for age in ages)
+    usual = statistics.median(durations) if durations else 0
+    patience = max(3 * usual, _LEAST_PATIENCE_SECONDS) if durations else _SLOW_SECONDS
+    proven = min(_FIRST_WIDTH + len(durations), _FULL_WIDTH)
+    bearable = max(int(proven * _SLOW_SECONDS / max(usual, _SLOW_SECONDS)), _FIRST_WIDTH)
+    return bearable + 2 * sum(age > patience for age in ages)
 
 
 def fan_out(
-    call: Callable[[Item], Result], items: Sequence[Item], most: int
+    call: Callable[[Item], Result],
+    items: Sequence[Item],
+    most: int,
+    *,
+    is_answer: Callable[[Result], bool] = bool,
 ) -> Iterator[tuple[Item, Result]]:
     """In the order in which they end. Daemon threads, so that Ctrl-C waits for none."""
     ended: queue.SimpleQueue[tuple[Item, Result] | Exception] = queue.SimpleQueue()
@@ -49,7 +55,7 @@ def fan_out(
 
     waiting = deque(items)
     starts: dict[Item, float] = {}
-    durations: deque[float] = deque(maxlen=_EAGER)
+    durations: deque[float] = deque(maxlen=_FULL_WIDTH)
     while waiting or starts:
         now = time.monotonic()
         room = min(width((now - start for start in starts.values()), durations), most)
@@ -62,5 +68,8 @@ def fan_out(
             continue
         if isinstance(result, Exception):
             raise result
-        durations.append(time.monotonic() - starts.pop(result[0]))
+        item, outcome = result
+        duration = time.monotonic() - starts.pop(item)
+        if is_answer(outcome):
+            durations.append(duration)
         yield result

@@ -142,7 +142,9 @@ class Fleet:
                 if pool is None:
                     connection.close()
 
-        ending = fan_out(ask_one, list(agents.by_node), most or room)
+        ending = fan_out(
+            ask_one, list(agents.by_node), most or room, is_answer=lambda r: not isinstance(r, Gap)
+        )
         results = dict(progress(ending, len(agents.by_node)) if progress else ending)
         gaps = [*agents.gaps, *(each for each in results.values() if isinstance(each, Gap))]
         by_node = {n: r for n in agents.by_node if not isinstance(r := results[n], Gap)}
