@@ -9,9 +9,11 @@ from swaplens.advise.gather import gather
 from swaplens.advise.manifests.schema import LARGEST_QUANTITY
 from swaplens.advise.question import Question
 from swaplens.advise.spec import MIB
+from swaplens.cli.cluster import is_plugin, prometheus_url
 from swaplens.cli.options import option
 from swaplens.cli.prometheus import FILE, prometheus_access_options
 from swaplens.cli.values import TIME, Parsed, span
+from swaplens.kube.client import KubeClient
 from swaplens.model.quantity import parse_bytes
 from swaplens.text import printable
 from swaplens.views.advise import exports, report
@@ -54,6 +56,7 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
 @option("--kubeconfig", type=FILE, help="Implies --cluster.  [default: as kubectl]")
 @option("--context", help="A kubeconfig context. Implies --cluster.")
 @option("-n", "--namespace", help="Only this namespace; also that of manifests that name none.")
+@option("-A", "--all-namespaces", is_flag=True, help="Overrides -n.")
 @option("--workload", metavar="[KIND/]NAME", help="Only this workload.")
 @option("--node-memory", type=SIZE, help="The node's RAM (MemTotal), such as 64Gi.")
 @option("--node-swap", type=SIZE, help="The node's swap, such as 16Gi, or 0.")
@@ -69,7 +72,11 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
     type=SIZE,
     help="What a pod needs while it starts.  [default: in the ledger, its limit]",
 )
-@option("--prometheus", metavar="URL", help="Size from the agent's metrics in this server.")
+@option(
+    "--prometheus",
+    metavar="URL|auto|none",
+    help="Size from the agent's metrics in this server. auto, the plugin's default, finds it.",
+)
 @option("--window", type=DURATION, default="48h", help="How much history to read.")
 @option("--until", type=TIME, help="When the window ends, in ISO 8601.  [default: now]")
 @option("--startup-time", type=DURATION, default="10m", help="How long a container takes to start.")
@@ -87,7 +94,7 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
     type=click.Choice(SEVERITIES),
     help=f"Exit with {EXIT_FINDINGS} if a finding is at least this severe.",
 )
-def command(fail_on: Severity | None, **flags: Any) -> None:
+def command(fail_on: Severity | None, all_namespaces: bool, **flags: Any) -> None:
     """Recommend memory requests, limits and node swap. Changes nothing.
 
     From manifests or the cluster it gives each container's swap entitlement and findings. With
@@ -100,8 +107,14 @@ def command(fail_on: Severity | None, **flags: Any) -> None:
       swaplens advise --prometheus http://localhost:9090 --cluster
       swaplens advise --prometheus URL --workload vllm -o patch >patch.yaml
     """
-    question = Question(**flags)
-    answer = gather(question, with_progress)
+    flags["namespace"] = None if all_namespaces else flags["namespace"]
+    flags["cluster"] |= is_plugin() and not flags["filename"]
+    given = flags["prometheus"]
+    with prometheus_url(given, lambda: KubeClient(flags["kubeconfig"], flags["context"])) as url:
+        if url != given:  # Anyone may name a Service "prometheus", so a found one gets no token.
+            flags |= {"bearer_token": None, "bearer_token_file": None}
+        question = Question(**flags | {"prometheus": url})
+        answer = gather(question, with_progress)
     _VIEWS[question.output](answer)
     findings = [problem.finding for problem in answer.problems]
     if wrong := [finding for finding in findings if finding.severity == "error"]:
