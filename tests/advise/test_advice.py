@@ -17,7 +17,7 @@ from swaplens.advise.sizing.advice import advise
 from swaplens.advise.sizing.evidence import check_usage
 from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.spec import GIB, MIB, Node, Resource
-from tests.support.specs import container, pod
+from tests.support.specs import container, pod, read
 
 TIGHT = container("1000Mi", "1300Mi")
 NODE = Node(64 * GIB, 16 * GIB)
@@ -49,6 +49,45 @@ def mebibytes(advice):
 
 def test_a_steady_container_gets_30_percent():
     assert mebibytes(sized(1000, 1100)) == (1000, 1300)
+
+
+def test_a_bad_rollout_is_mended_from_the_revision_that_was_well():
+    bad = {"spec": container("128Mi", "256Mi"), "kills": KillsSeen(4, 288 * MIB), "observed": 1200}
+    assert mebibytes(sized(200, 200, before=(used(3000, 3000),), **bad)) == (3000, 3900)
+
+
+def test_buffers_that_history_has_not_seen_come_on_top():
+    spec = container("48Gi", "60Gi", args=["--kv-offloading-size", "30"])
+    request, limit = mebibytes(sized(10240, 10240, spec=spec))
+    assert request == 40960 < limit
+
+
+def reported(*objects):
+    """Of a container that needs 40 MiB."""
+    (workload,) = read(*objects).workloads
+    history = {"app": ContainerHistory(used(40, 40))}
+    return report(workload, NODE, history, Policy(), None).containers[-1]
+
+
+def test_the_advice_is_within_the_limit_range_or_says_so():
+    def ranged(**bounds):
+        limits = [{"type": "Container", **{k: {"memory": v} for k, v in bounds.items()}}]
+        return {"kind": "LimitRange", "metadata": {"name": "x"}, "spec": {"limits": limits}}
+
+    row = reported(pod(container("1Gi", "2Gi")), ranged(min="200Mi"))
+    assert (mebibytes(row.advice), row.findings) == ((200, 260), [])
+    row = reported(pod(container("20Mi", "50Mi")), ranged(max="50Mi"))
+    assert [finding.code for finding in row.findings] == ["limit_range_refuses"]
+
+
+def test_what_an_init_container_leaves_in_memory_is_kept_room_for():
+    mounts = {"volumeMounts": [{"name": "model", "mountPath": "/model"}]}
+    loaded = pod(
+        container("2000Mi", "4000Mi", **mounts),
+        initContainers=[container(limit="960Mi", name="fetch", **mounts)],
+        volumes=[{"name": "model", "emptyDir": {"medium": "Memory"}}],
+    )
+    assert mebibytes(reported(loaded).advice) == (1000, 1300)
 
 
 def test_a_burst_takes_half_of_the_entitlement():

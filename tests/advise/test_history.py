@@ -76,6 +76,18 @@ RUNS = [
     Run("spike", level(1000, (-30 * HOUR + 61, MINUTE, 4000)), limit=3900 * MIB),
     Run("rolled", level(3000), stop=-10 * HOUR, limit=3 * GIB, kills=(-11 * HOUR,)),
     Run("rolled", level(500, (-10 * HOUR, 5 * MINUTE, 900)), -10 * HOUR, revision="a0"),
+    Run("raised", FLAT, -33 * HOUR, -30 * HOUR, kills=(-31 * HOUR,)),
+    Run("raised", FLAT, -30 * HOUR, revision="r2", limit=4 * GIB),
+    Run("led", level(1500), -2 * HOUR, pod="leader"),
+    *(Run("led", FLAT, -12 * HOUR, pod=f"follower-{n}") for n in range(4)),
+    stateful("group-0", FLAT, -3 * HOUR, revision="a", kills=(-HOUR,)),
+    stateful("group-1", FLAT, -2 * HOUR, revision="b"),
+    Run(
+        "just-now",
+        FLAT,
+        -2 * HOUR,
+        extra=[("swap_in_bytes_total", {}, lambda t: max(t + 4 * MINUTE, 0) * 50 * MIB)],
+    ),
     Run("rolling", level(900), revision="z"),
     Run("rolling", FLAT, -20 * MINUTE, revision="a"),
     Run("undone", FLAT, stop=-5 * HOUR),
@@ -203,7 +215,32 @@ def test_each_revision_has_its_own_figures(rows, name, startup):
     assert (demand(newest), newest["oom_kills"]) == ((500, startup, startup), 0)
     assert (demand(before)[:2], before["oom_kills"]) == ((3000, 3000), 1)
     assert sizes(rows[name]) == (1024, 2048)  # The one before was killed only hours ago.
-    assert codes(rows[name]) == ["too_little_history"]
+    assert codes(rows[name]) == ["earlier_trouble", "too_little_history"]
+
+
+def test_a_kill_anywhere_in_the_window_keeps_the_sizes(rows):
+    assert (sizes(rows["raised"]), codes(rows["raised"])) == ((1024, 4096), ["earlier_trouble"])
+
+
+def test_one_heavy_pod_among_many_gets_its_request(rows):
+    assert sizes(rows["led"])[0] == 1500
+
+
+def test_the_groups_of_a_leader_worker_set_are_one_revision(source):
+    group = {"size": 2, "workerTemplate": pod(container("1Gi", "2Gi"))}
+    manifest = {
+        "apiVersion": "leaderworkerset.x-k8s.io/v1",
+        "kind": "LeaderWorkerSet",
+        "metadata": {"name": "group", "namespace": "prod"},
+        "spec": {"leaderWorkerTemplate": group},
+    }
+    (row,) = advised(*source, given=manifest)
+    assert (row["history"]["pods"], row["history"]["oom_kills"]) == (2, 1)
+
+
+def test_thrash_in_the_last_minutes_counts(source):
+    (row,) = advised(*source, "--until", timestamp(END - MINUTE), "--workload", "just-now")
+    assert sizes(row) == (1024, 2048)
 
 
 def test_which_revision_is_newest(rows):

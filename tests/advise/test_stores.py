@@ -37,7 +37,7 @@ AZURE, MINUTELY = node("a1", store="azure"), node("m1", store="jobs")
 RUNS = [
     *(
         run
-        for label in ("cluster", "k8s_cluster_name", "project_id")
+        for label in ("cluster", "k8s_cluster_name", "region")
         for run in (
             Run("api", 12 * GIB, node=cluster(label, "prod"), **SIZES),
             Run("api", 300 * MIB, -3 * HOUR, revision="b", node=cluster(label, "dev"), **SIZES),
@@ -69,7 +69,7 @@ def requests(rows, by):
     return {row[by]: row["advice"]["request_bytes"] for row in rows}
 
 
-@pytest.mark.parametrize("label", ["cluster", "k8s_cluster_name", "project_id"])
+@pytest.mark.parametrize("label", ["cluster", "k8s_cluster_name", "region"])
 def test_clusters_are_never_merged(server, label):
     source = of(server, label)
     expected = {f"{label}=prod": 12 * GIB, f"{label}=dev": 300 * MIB}

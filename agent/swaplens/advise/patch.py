@@ -39,7 +39,10 @@ def patch(report: WorkloadReport) -> Patch:
     for container in workload.containers:
         if memory := changes.get(container.name):
             field = "initContainers" if container.role in ("init", "sidecar") else "containers"
-            spec[field].append({"name": container.name, "resources": _resources(memory)})
+            resources = _resources(memory)
+            if container.memory.limit == 0:  # It means none, but no request may be above it.
+                resources.setdefault("limits", {"memory": None})
+            spec[field].append({"name": container.name, "resources": resources})
     # Stated even if unchanged: a request left to its default would follow the containers'.
     if pod_level := _resources(workload.resized(changes).pod_memory):
         spec["resources"] = pod_level

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from swaplens.advise.checks import check_spec, check_workload
+from swaplens.advise.checks import check_range, check_spec, check_workload
 from swaplens.advise.finding import Finding
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
@@ -160,9 +160,13 @@ def _add_history(
         ]
     swap = usable_swap(workload, container.memory, node)
     row.findings += evidence.check_usage(usage, row.limit_bytes, swap)
+    row.findings += evidence.check_earlier(seen.witnesses)
     if row.swap_entitlement_bytes and not swap:
         row.findings.append(evidence.SWAPPINESS_ZERO)
     if row.advice:
+        if row.advice.memory != container.memory:
+            advised = row.advice.memory
+            row.findings += check_range(container.name, advised, container.allowed, advised=True)
         row.swap_fit = swap_fit(usage, container)
         row.findings += evidence.check_basis(usage, row.advice, node, policy)
     else:

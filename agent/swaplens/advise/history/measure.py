@@ -158,7 +158,7 @@ class _Table:
         everyone: bool,
     ) -> Iterator[tuple[str, QueryRow]]:
         # Steps fall on multiples of their length, so this keeps the last one from being lost.
-        end = math.ceil(scope.end / scope.fine_step) * scope.fine_step
+        end = math.ceil(scope.end / scope.coarse_step) * scope.coarse_step
         asked = [
             (name, text)
             for name, query in queries.items()

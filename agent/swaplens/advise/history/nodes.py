@@ -11,7 +11,11 @@ from swaplens.advise.spec import Node
 
 DAY = 86400
 # Besides any label with "cluster" in its name.
-_CLUSTER_LABELS = {"project_id", "location", "prometheus", "tenant_id", "env", "environment"}
+_CLUSTER_LABELS = {
+    *("prometheus", "env", "environment", "stage", "tenant", "tenant_id"),
+    *("account", "account_id", "project", "project_id"),
+    *("region", "location", "datacenter", "dc", "site"),
+}
 _METRICS = ("memory_total_bytes", "swap_total_bytes", "swappiness")
 
 

@@ -7,10 +7,20 @@ from operator import attrgetter
 from msgspec import Struct
 
 from swaplens.advise.history.scope import LOOKBACK
-from swaplens.advise.history.usage import PERCENTILE, KillsSeen, Paging, Run, Usage, Vram, recency
+from swaplens.advise.history.usage import (
+    PERCENTILE,
+    KillsSeen,
+    Paging,
+    Run,
+    Usage,
+    Vram,
+    recency,
+    trouble,
+)
 from swaplens.advise.spec import KINDS, Container, Node, Resource, Workload, least_swap
 
 MATURE_SECONDS = 86400  # A revision has then met a day's load.
+LASTING_SECONDS = 3600  # A pod that has run so long is not just a brief outlier.
 _PEAKS = (
     "peak",
     "startup_peak",
@@ -26,7 +36,7 @@ _PEAKS = (
 class ContainerHistory(Struct, frozen=True):
     usage: Usage
     previous: Usage | None = None
-    # The revisions that still run, and those that fill the newest one's history up to a day.
+    # The revisions that still run, had trouble, or fill the newest one's history up to a day.
     witnesses: tuple[Usage, ...] = ()
     running: tuple[Run, ...] = ()  # Of the newest revision.
 
@@ -79,9 +89,14 @@ def fold(runs: Sequence[Run], part: str = "") -> WorkloadHistory:
 
 def _revisions(runs: Iterable[Run]) -> list[list[Run]]:
     """Newest first, as are the runs of each."""
+    ordered = sorted(runs, key=recency, reverse=True)
+    # Each group of a LeaderWorkerSet is a StatefulSet, with its own hash for the same template.
+    sets = (run for run in reversed(ordered) if run.workload.kind == "StatefulSet")
+    latest = {run.workload: run.revision for run in sets}
     revisions = defaultdict(list)
-    for run in sorted(runs, key=recency, reverse=True):
-        revisions[run.revision].append(run)
+    for run in ordered:
+        is_latest = latest.get(run.workload) == run.revision
+        revisions[ordered[0].revision if is_latest else run.revision].append(run)
     return list(revisions.values())
 
 
@@ -90,7 +105,7 @@ def _container(newest: Sequence[Run], *older: Sequence[Run]) -> ContainerHistory
     witnesses, observed = [], usage.observed
     for runs, before in earlier:
         still_runs = any(run.running and run.last_seen >= newest[0].last_seen for run in runs)
-        if observed < MATURE_SECONDS or still_runs:
+        if observed < MATURE_SECONDS or still_runs or trouble(before):
             witnesses.append(before)
         observed += before.observed
     running = tuple(run for run in newest if run.running)
@@ -104,12 +119,15 @@ def _usage(runs: Sequence[Run]) -> Usage:
     gpus = [usage.vram for usage in each if usage.vram]
     # Such as an init container, whose start is all there is.
     finished = not killed and not any(run.running for run in runs)
+    # A leader among many followers is too few for the percentile, and needs its request too.
+    lasting = (run.usage for run in runs if run.running and run.usage.observed >= LASTING_SECONDS)
+    heaviest = _highest(usage.p95 for usage in lasting if usage.settled)
     return Usage(
         revision=runs[0].revision,
         pods=len(runs),
         observed=min(sum(usage.observed for usage in each), _time_covered(runs)),
         settled=bool(steady) or finished,
-        p95=_percentile(steady or each, "p95"),
+        p95=_highest((_percentile(steady or each, "p95"), heaviest)),
         steady_peak=_highest(usage.steady_peak for usage in steady or each),
         # Shared pages are charged to whichever pod read them first, so the highest is the truth.
         mapped=_highest(usage.mapped for usage in steady or each),

@@ -60,6 +60,17 @@ class Usage(Struct, frozen=True, kw_only=True):
     vram: Vram | None = None
 
 
+def trouble(usage: Usage) -> str | None:
+    """What makes its need unknown and higher than seen, as the end of a sentence."""
+    happened = {
+        "was killed": usage.kills.count,
+        "was evicted": usage.evictions,
+        "read from swap": usage.swap_ins.rate,
+        "read files again": usage.refaults.rate,
+    }
+    return next((what for what, did in happened.items() if did), None)
+
+
 class Run(Struct, kw_only=True):
     """One container of one pod under one revision, across its restarts."""
 

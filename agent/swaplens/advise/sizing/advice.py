@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from swaplens.advise.checks import LEAST_LIMIT_RATIO
 from swaplens.advise.history.revisions import ContainerHistory
-from swaplens.advise.history.usage import Usage
+from swaplens.advise.history.usage import Usage, trouble
 from swaplens.advise.sizing.need import Need, need_of
 from swaplens.advise.sizing.policy import Policy, why_keep
 from swaplens.advise.spec import (
@@ -104,7 +104,7 @@ class _Sizing:
         self.limit = workload.limit_of(container) or math.inf
         self.ceiling = self.limit + usable_swap(workload, container.memory, node)
 
-        self.need = self._need(self.usage)
+        self.need = self._planned_need()
         # Only a burst that was seen shows how much of it can swap.
         burst_seen = self.need.startup > self.need.after_start * CEILING_MARGIN
         self.swaps_start = policy.profile == "dense" and burst_seen
@@ -118,8 +118,18 @@ class _Sizing:
         if not self.need.peak:
             return None
         before = max((self._need(usage).steady for usage in self.history.witnesses), default=0)
+        before = max(before, self.need.steady + int(min(self.container.preloaded, self.request)))
         held = self.request if self.kept else min(self.request, whole_mebibytes(before))
-        request = max(whole_mebibytes(max(self.need.steady, LEAST_REQUEST)), held)
+        advice = self._sized(max(whole_mebibytes(max(self.need.steady, LEAST_REQUEST)), held))
+        if (
+            least := self.container.allowed.least_request(advice.limit_bytes)
+        ) > advice.request_bytes:
+            advice = self._sized(least)
+        return replace(
+            advice, notes=tuple(self._notes(advice)), resize_commands=self._resize(advice)
+        )
+
+    def _sized(self, request: int) -> Advice:
         floor = max(self._floors(), key=_height)
         if self.policy.profile == "latency" and math.isfinite(floor.bytes):
             in_ram = _Floor(self.peak * IN_RAM_MARGIN, "the peak plus 20%")
@@ -131,9 +141,23 @@ class _Sizing:
             advice = Advice(request, request, 0, request, self.peak, floor.reason)
         else:
             advice = self._with_swap(request, floor)
-        return replace(
-            advice, notes=tuple(self._notes(advice)), resize_commands=self._resize(advice)
-        )
+        return advice
+
+    def _planned_need(self) -> Need:
+        """Its own need, and what its own history cannot have shown."""
+        need, usage, server = self._need(self.usage), self.usage, self.container.server
+        if usage.kills.count or usage.swap_ins.limit or usage.refaults.limit:
+            # Its limit cut its need short. A revision that was well shows what that may be.
+            for well in (before for before in self.history.witnesses if not trouble(before)):
+                known = self._need(well)
+                peak = max(need.peak, known.peak, well.need_max or 0)
+                need = need._replace(steady=max(need.steady, known.steady), peak=peak)
+        if 0 < need.peak < (pinned := sum(b.bytes for b in server.buffers if b.pinned)):
+            # The spec has buffers that the server did not have when it ran.
+            need = need._replace(
+                steady=need.steady + pinned, peak=need.peak + server.pinned, must_fit=True
+            )
+        return need
 
     def _need(self, usage: Usage) -> Need:
         ceiling = int(self.ceiling) if math.isfinite(self.ceiling) else None
@@ -154,6 +178,9 @@ class _Sizing:
             yield _Floor(self.peak * IN_RAM_MARGIN, "the peak plus 20%, all of it in RAM")
         if growing := sum(b.bytes for b in self.container.server.buffers if not b.pinned):
             yield self._no_lower(need.steady + growing, "its need once the server's cache is full")
+        if preloaded := self.container.preloaded:
+            whole = max(self.bound, self.peak) + preloaded
+            yield self._no_lower(whole, "its need and what init containers leave in memory")
         on_gpu = usage.vram or gpu_count(self.container.gpus)  # It reads its weights only once.
         if self.swaps_start:
             # Shared memory and a server's buffers may be pinned, and pinned pages cannot swap.
@@ -173,7 +200,7 @@ class _Sizing:
             cache = self._no_lower(usage.resident or 0, "its RAM with page cache")
             yield min(cache, _Floor(self.request, cache.reason)) if profile == "latency" else cache
 
-    def _no_lower(self, needed: int, what: str) -> _Floor:
+    def _no_lower(self, needed: float, what: str) -> _Floor:
         """A floor that holds today's limit up, but never raises it."""
         if needed * LOWERING_MARGIN > self.limit:
             return _Floor(self.limit, f"kept, for {what}")

@@ -1,9 +1,9 @@
 """The findings that history gives: about today's sizing, and about the history itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from swaplens.advise.finding import Finding
-from swaplens.advise.history.usage import KillsSeen, Paging, Usage
+from swaplens.advise.history.usage import KillsSeen, Paging, Usage, trouble
 from swaplens.advise.sizing.advice import Advice
 from swaplens.advise.sizing.policy import Policy
 from swaplens.advise.spec import Node
@@ -51,6 +51,15 @@ def check_usage(usage: Usage, limit: int | None, swap: int) -> Iterator[Finding]
             f"which is more than half of the {size(swap)} of swap that it can use."
         )
         yield Finding("burst_over_entitlement", "warning", reason, APPLY)
+
+
+def check_earlier(revisions: Iterable[Usage]) -> Iterator[Finding]:
+    for before in revisions:
+        if what := trouble(before):
+            reason = f"The earlier revision {before.revision} {what} in the window."
+            fix = "Nothing is lowered for that. If its cause is mended, use a shorter --window."
+            yield Finding("earlier_trouble", "info", reason, fix)
+            return
 
 
 def _paged(paging: Paging, source: str, codes: tuple[str, str], more: str = "") -> Finding:

@@ -19,17 +19,6 @@ class Need(NamedTuple):
     mending_limit: int = 0  # For one that thrashed at its limit.
 
 
-def trouble(usage: Usage) -> str | None:
-    """What makes its need unknown and higher than seen, as the end of a sentence."""
-    happened = {
-        "was killed": usage.kills.count,
-        "was evicted": usage.evictions,
-        "read from swap": usage.swap_ins.rate,
-        "read files again": usage.refaults.rate,
-    }
-    return next((what for what, did in happened.items() if did), None)
-
-
 def need_of(usage: Usage, *, ceiling: int | None, node_memory: int) -> Need:
     """`ceiling` is today's, which stands in where that of a kill was not scraped."""
     peak, kills = _with_mapped(usage, usage.peak), usage.kills

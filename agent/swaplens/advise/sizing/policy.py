@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from swaplens.advise.history.revisions import ContainerHistory
-from swaplens.advise.sizing.need import trouble
+from swaplens.advise.history.usage import trouble
 
 Profile = Literal["balanced", "dense", "latency", "training"]
 
