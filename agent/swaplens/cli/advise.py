@@ -113,7 +113,8 @@ def command(fail_on: Severity | None, all_namespaces: bool, **flags: Any) -> Non
     with prometheus_url(given, lambda: KubeClient(flags["kubeconfig"], flags["context"])) as url:
         if url != given:  # Anyone may name a Service "prometheus", so a found one gets no token.
             flags |= {"bearer_token": None, "bearer_token_file": None}
-        question = Question(**flags | {"prometheus": url})
+        flags["prometheus"] = url
+        question = Question(**flags)
         answer = gather(question, with_progress)
     _VIEWS[question.output](answer)
     findings = [problem.finding for problem in answer.problems]
