@@ -69,9 +69,10 @@ def reported(*objects):
     return report(workload, NODE, history, Policy(), None).containers[-1]
 
 
-def test_the_advice_is_within_the_limit_range_or_says_so():
+@pytest.mark.parametrize("of", ["Container", "Pod"])
+def test_the_advice_is_within_the_limit_range_or_says_so(of):
     def ranged(**bounds):
-        limits = [{"type": "Container", **{k: {"memory": v} for k, v in bounds.items()}}]
+        limits = [{"type": of, **{k: {"memory": v} for k, v in bounds.items()}}]
         return {"kind": "LimitRange", "metadata": {"name": "x"}, "spec": {"limits": limits}}
 
     row = reported(pod(container("1Gi", "2Gi")), ranged(min="200Mi"))

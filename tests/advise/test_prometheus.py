@@ -54,7 +54,7 @@ def test_mutual_tls(tmp_path):
         url = "--prometheus", f"https://{address}"
         assert "self-signed certificate" in refusal(*url)
         assert "cannot reach" in refusal(*url, "--ca-file", cert)
-        assert "not a PEM certificate" in refusal(*url, "--ca-file", key)
+        assert "not a readable PEM certificate" in refusal(*url, "--ca-file", key)
         (row,) = advised(*url, "--ca-file", cert, "--cert-file", cert, "--key-file", key)
     assert row["advice"]["request_bytes"] == GIB
 

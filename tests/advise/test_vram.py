@@ -26,3 +26,22 @@ def test_step(card, free, shared, current, advised, severities):
     gpu = advise_gpu(vram, Container("app", server=ServerMemory(gpu_memory_utilization=current)))
     assert gpu.advised_gpu_memory_utilization == advised
     assert [finding.severity for finding in check_gpu(gpu)] == severities
+
+
+@pytest.mark.parametrize(
+    ("free", "kv_cache", "preempted", "advised", "codes"),
+    [
+        (10, 0.4, False, 0.8, []),
+        (10, 0.95, False, 0.85, ["vram_to_spare"]),
+        (10, 0.7, True, 0.85, ["kv_cache_full"]),
+        (1, 0.4, False, 0.75, ["vram_headroom_low"]),
+        (1, 1, True, 0.8, ["kv_cache_full"]),
+    ],
+)
+def test_the_step_follows_the_kv_cache_and_the_running_value(
+    free, kv_cache, preempted, advised, codes
+):
+    vram = Vram((80 - free) * GIB, 80 * GIB, free * GIB, False, kv_cache, preempted, 0.8)
+    gpu = advise_gpu(vram, Container("app", server=ServerMemory(gpu_memory_utilization=0.5)))
+    assert gpu.advised_gpu_memory_utilization == advised
+    assert [finding.code for finding in check_gpu(gpu)] == codes

@@ -36,7 +36,8 @@ class Series:
 
     @property
     def labels(self):
-        assert set(self.own) == LABELS[self.name], f"the agent exports no such {self.name}"
+        if self.name.startswith("swaplens_"):
+            assert set(self.own) == LABELS[self.name], f"the agent exports no such {self.name}"
         # As a scraper does that does not honour the agent's labels.
         own = {f"exported_{k}" if k in self.target else k: v for k, v in self.own.items()}
         return {name: value for name, value in (own | self.target).items() if value}

@@ -36,7 +36,13 @@ def check_spec(workload: Workload, container: Container, node: Node) -> list[Fin
 
 def check_workload(workload: Workload, node: Node) -> list[Finding]:
     """The findings about the pod as a whole."""
-    return [*workload.findings, *_sum(workload, node), *_swap(workload, node)]
+    ranged = check_pod_range(workload)
+    return [*workload.findings, *ranged, *_sum(workload, node), *_swap(workload, node)]
+
+
+def check_pod_range(workload: Workload, *, advised: bool = False) -> Iterator[Finding]:
+    if workload.allowed != MemoryRange():
+        yield from check_range("the pod", workload.memory, workload.allowed, advised=advised)
 
 
 def check_range(

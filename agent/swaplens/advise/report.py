@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from swaplens.advise.checks import check_range, check_spec, check_workload
+from swaplens.advise.checks import check_pod_range, check_range, check_spec, check_workload
 from swaplens.advise.finding import Finding
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
@@ -111,10 +111,27 @@ def report(
             row.findings.append(evidence.NO_HISTORY)
     main.findings += check_workload(workload, node)
     whole = WorkloadReport(workload, rows, history or {})
+    if history and main.advice:
+        _fit_pod_range(whole, main, node, policy)
     if packing:
         main.ledger = ledger(whole.advised, node, packing)
         main.findings += check_ledger(main.ledger)
     return whole
+
+
+def _fit_pod_range(
+    whole: WorkloadReport, main: ContainerReport, node: Node, policy: Policy
+) -> None:
+    """The main container makes up what the pod lacks of the least that a LimitRange admits."""
+    workload, pod = whole.workload, whole.advised.memory
+    missing = workload.allowed.least_request(pod.limit) - (pod.request or 0)
+    if main.advice and missing > 0:
+        container = workload.containers[whole.containers.index(main)]
+        allowed = replace(container.allowed, least=main.advice.request_bytes + missing)
+        seen = whole.history[container.name]
+        main.advice = advise(workload, replace(container, allowed=allowed), seen, node, policy)
+    if whole.advised.memory != workload.memory:
+        main.findings += check_pod_range(whole.advised, advised=True)
 
 
 def _from_spec(workload: Workload, container: Container, node: Node) -> ContainerReport:

@@ -43,7 +43,7 @@ class Resource(Struct, frozen=True):
 
 
 class MemoryRange(Struct, frozen=True):
-    """What the namespace's LimitRanges admit for one container."""
+    """What the namespace's LimitRanges admit for one container, or for a whole pod."""
 
     least: int | None = None  # Request.
     most: int | None = None  # Limit.
@@ -125,6 +125,7 @@ class Workload(Struct, frozen=True):
     api_version: str = ""
     critical: bool = False
     pod_memory: Resource = Resource()  # Pod-level resources.
+    allowed: MemoryRange = MemoryRange()
     surges: bool = False
     node_name: str = ""
     node_selector: dict[str, str] = {}
@@ -168,6 +169,12 @@ class Workload(Struct, frozen=True):
         """The containers' memory requests and limits. One with no limit counts at its request."""
         requests = pod_total(self.containers, lambda c: c.memory.request)
         return requests, pod_total(self.containers, lambda c: c.memory.limit or c.memory.request)
+
+    @property
+    def memory(self) -> Resource:
+        """Of the whole pod: its own resources, or else its containers' totals."""
+        requests, limits = self.totals()
+        return Resource(self.pod_memory.request or requests, self.pod_memory.limit or limits)
 
     def resized(self, memory: Mapping[str, Resource]) -> "Workload":
         """With new sizes for some containers. Pod-level resources grow to hold them."""

@@ -51,8 +51,7 @@ def summarise(reports: Sequence[WorkloadReport]) -> Summary:
 
 def _change(report: WorkloadReport) -> Waste:
     today, advised = (
-        workload.pod_memory.request or workload.totals()[0]
-        for workload in (report.workload, report.advised)
+        workload.memory.request or 0 for workload in (report.workload, report.advised)
     )
     replicas = report.workload.replicas
     return Waste(report.title, 1 if replicas is None else replicas, today, advised)

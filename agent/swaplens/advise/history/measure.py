@@ -1,6 +1,7 @@
 """Fills in what each run used. The costly queries are asked only of the runs that need them."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -12,6 +13,7 @@ from swaplens.advise.history.prometheus import Prometheus, QueryRow
 from swaplens.advise.history.scope import RunKey, Scope
 from swaplens.advise.history.usage import KillsSeen, Paging, Run, Usage, Vram, recency
 from swaplens.advise.spec import KINDS, PAGE, Resource
+from swaplens.model.thresholds import HIGH_SWAP_BYTES
 
 Figures = Mapping[str, float]
 
@@ -31,6 +33,8 @@ def measure(
     table.fill(promql.OF_STARTED, started)
     table.fill(promql.OF_REFAULTING, table.having("refault_rate"))
     table.fill(promql.OF_SWAPPING_IN, table.having("swap_in_rate"))
+    swapped = (key for key, row in table.rows.items() if row.get("swapped", 0) >= HIGH_SWAP_BYTES)
+    table.fill(promql.OF_SWAPPED, swapped)
     table.fill(promql.OF_KILLED, table.having("killed"))
     table.fill_gpus()
     evicted = table.evicted()
@@ -92,6 +96,15 @@ class _Table:
         for labels, _ in self._ask_of_all(promql.gpus_held):
             gpus[self._scope.key(labels)[:2]].add(labels.get("gpu_uuid", ""))
         self.fill(promql.OF_GPU_HOLDERS, (key for key in self._runs if key[:2] in gpus), gpus)
+        scope, settings = self._scope, {}
+        for labels, _ in (
+            self._server.query(promql.running_utilization(scope), scope.end) if gpus else ()
+        ):
+            if re.fullmatch(r"0?\.\d+|1(\.0*)?", text := labels.get("gpu_memory_utilization", "")):
+                settings[scope.key(labels)[:2]] = float(text)
+        for key, row in self.rows.items():
+            if key[:2] in settings:
+                row["utilization"] = settings[key[:2]]
 
     def evicted(self) -> set[RunKey]:
         scope = self._scope
@@ -176,7 +189,10 @@ def _usage(run: Run, row: Figures, observed: float, evicted: bool) -> Usage:
 
     def paging(kind: str) -> Paging:
         return Paging(
-            figure(f"{kind}_rate") or 0, f"{kind}_stalled" in row, figure(f"{kind}_limit")
+            figure(f"{kind}_rate") or 0,
+            f"{kind}_stalled" in row,
+            figure(f"{kind}_limit"),
+            _ratio(row.get(f"{kind}_slowdown")),
         )
 
     kills = _kills(row)
@@ -196,6 +212,7 @@ def _usage(run: Run, row: Figures, observed: float, evicted: bool) -> Usage:
         shmem=figure("shmem"),
         locked=figure("locked"),
         swapped=figure("swapped"),
+        slowdown_in_swap=_ratio(row.get("slowdown_in_swap")),
         mapped_files=figure("mapped_files"),
         refaults=paging("refault"),
         swap_ins=paging("swap_in"),
@@ -222,7 +239,19 @@ def _vram(row: Figures) -> Vram | None:
         return None
     peak, total = int(row["vram_peak"]), int(row["vram_total"])
     free = min(total - peak, row.get("vram_free", math.inf))
-    return Vram(peak, total, max(0, int(free)), shared=row["vram_holders"] > 1)
+    return Vram(
+        peak,
+        total,
+        max(0, int(free)),
+        shared=row["vram_holders"] > 1,
+        kv_cache=_ratio(row.get("kv_cache")),
+        preempted=row.get("preemptions", 0) > 0,
+        utilization=row.get("utilization"),
+    )
+
+
+def _ratio(value: float | None) -> float | None:
+    return round(value, 3) if value is not None and math.isfinite(value) else None
 
 
 def _bytes(value: float | None) -> int | None:

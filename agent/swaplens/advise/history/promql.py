@@ -9,7 +9,13 @@ from functools import partial
 from swaplens.advise.history.scope import LOOKBACK, NODE, Scope
 from swaplens.advise.history.usage import PERCENTILE
 from swaplens.model.recorder import PEAK_SECONDS
-from swaplens.model.thresholds import NEAR_LIMIT_RATIO, STALL_RATIO, THRASH_BYTES_PER_SECOND
+from swaplens.model.thresholds import (
+    HIGH_SWAP_BYTES,
+    NEAR_LIMIT_RATIO,
+    SLOWED_FACTOR,
+    STALL_RATIO,
+    THRASH_BYTES_PER_SECOND,
+)
 
 Query = Callable[[Scope], str]
 
@@ -33,10 +39,7 @@ def _last(metric: str) -> Query:
 
 
 def _of_pod(function: str, metric: str) -> Query:
-    return lambda s: (
-        f"max by ({s.names.namespace}, {s.names.pod}) "
-        f"({function}_over_time({s.of_pods(metric)}[{s.window}s]))"
-    )
+    return lambda s: f"max by ({s.pod}) ({function}_over_time({s.of_pods(metric)}[{s.window}s]))"
 
 
 def _samples(s: Scope) -> str:
@@ -90,12 +93,26 @@ def _fastest(counter: str) -> Query:
     return lambda s: s.over_steps("max", _read_again(s, counter), s.coarse_step)
 
 
+def _served(s: Scope, record: str) -> str:
+    """A figure of the pod's inference server, from the chart's recording rules."""
+    return f"max by ({s.pod}) ({s.of_servers(f'pod:swaplens_inference_{record}')})"
+
+
+def _served_during(s: Scope, record: str, containers: str) -> str:
+    """Its 95th percentile while these containers have a value."""
+    joined = f"{s.each_container(containers)} * 0 + on ({s.pod}) group_left () {_served(s, record)}"
+    return s.over_steps("quantile", joined, s.coarse_step, _QUANTILE)
+
+
 def _thrashing(s: Scope, counter: str) -> str:
-    """Where the kernel has no PSI, the rate alone decides."""
+    """A server's own latency decides. Without it the stall does, and without PSI the rate."""
     memory = _recent(s, "memory_stall_seconds_total", 'kind="some"')
     io = _recent(s, "io_stall_seconds_total")
     calm = f"rate({memory}) <= {STALL_RATIO} unless on ({s.container}) rate({io}) > {STALL_RATIO}"
-    return f"({_read_again(s, counter)} unless on ({s.container}) ({calm}))"
+    reading, slowdown = _read_again(s, counter), _served(s, "slowdown:ratio")
+    slowed = f"{reading} and on ({s.pod}) {slowdown} >= {SLOWED_FACTOR}"
+    stalled = f"{reading} unless on ({s.container}) ({calm}) unless on ({s.pod}) {slowdown}"
+    return f"(({slowed}) or ({stalled}))"
 
 
 def _stalled(s: Scope, counter: str) -> str:
@@ -172,6 +189,19 @@ def _gpu_free(s: Scope) -> str:
     return s.over_steps("min", f"min by ({s.container}) ({free})", step)
 
 
+def _while_on_gpu(s: Scope, record: str) -> str:
+    served = f"max_over_time({s.of_servers(f'pod:swaplens_inference_{record}')}[{s.coarse_step}s])"
+    holders = s.each_container(s.series("gpu_memory_bytes"))
+    joined = f"{holders} * 0 + on ({s.pod}) group_left () max by ({s.pod}) ({served})"
+    return s.over_steps("max", joined, s.coarse_step)
+
+
+def running_utilization(s: Scope) -> str:
+    """The value is in a label. It has no effect where the cache's size is given in bytes."""
+    info = s.of_servers("vllm:cache_config_info", 'kv_cache_memory_bytes=~"None|"')
+    return f"max by ({s.pod}, gpu_memory_utilization) ({info})"
+
+
 def _gpu_holders(s: Scope) -> str:
     """Containers on the same GPU. Over 1 GiB that is tied to none counts as one more."""
     everyone = f"max by ({s.container}, gpu_uuid) ({s.of_gpus('container_gpu_memory_bytes')})"
@@ -204,11 +234,18 @@ OF_STARTED: Mapping[str, Query] = {
 OF_REFAULTING: Mapping[str, Query] = {
     "refault_stalled": partial(_stalled, counter=_REFAULTS),
     "refault_limit": partial(_thrashed_under, counter=_REFAULTS),
+    "refault_slowdown": lambda s: _served_during(s, "slowdown:ratio", _read_again(s, _REFAULTS)),
     "mapped_files": _highest("mapped_files_bytes"),
 }
 OF_SWAPPING_IN: Mapping[str, Query] = {
     "swap_in_stalled": partial(_stalled, counter=_SWAP_INS),
+    "swap_in_slowdown": lambda s: _served_during(s, "slowdown:ratio", _read_again(s, _SWAP_INS)),
     "swap_in_limit": partial(_thrashed_under, counter=_SWAP_INS),
+}
+OF_SWAPPED: Mapping[str, Query] = {
+    "slowdown_in_swap": lambda s: _served_during(
+        s, "slowdown:ratio", f"{s.series('swap_usage_bytes')} >= {HIGH_SWAP_BYTES}"
+    ),
 }
 OF_KILLED: Mapping[str, Query] = {
     "kills": lambda s: s.over_steps("sum", _new_kills(s)),
@@ -223,6 +260,8 @@ OF_GPU_HOLDERS: Mapping[str, Query] = {
     "vram_total": lambda s: _on_gpus(s, "min", _gpu(s, "total")),
     "vram_free": _gpu_free,
     "vram_holders": _gpu_holders,
+    "kv_cache": lambda s: _while_on_gpu(s, "kv_cache_usage_ratio:max"),
+    "preemptions": lambda s: _while_on_gpu(s, "preemptions:rate"),
 }
 OF_ENDED: Mapping[str, Query] = {
     "request": _last("memory_request_bytes"),

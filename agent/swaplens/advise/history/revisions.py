@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -21,6 +22,7 @@ from swaplens.advise.spec import KINDS, Container, Node, Resource, Workload, lea
 
 MATURE_SECONDS = 86400  # A revision has then met a day's load.
 LASTING_SECONDS = 3600  # A pod that has run so long is not just a brief outlier.
+_Number = TypeVar("_Number", int, float)
 _PEAKS = (
     "peak",
     "startup_peak",
@@ -134,6 +136,7 @@ def _usage(runs: Sequence[Run]) -> Usage:
         resident=_percentile(each, "resident"),
         refaults=_paging([usage.refaults for usage in each]),
         swap_ins=_paging([usage.swap_ins for usage in each]),
+        slowdown_in_swap=_highest(usage.slowdown_in_swap for usage in each),
         evictions=sum(usage.evictions for usage in each),
         kills=KillsSeen(
             count=sum(kills.count for kills in killed),
@@ -146,19 +149,29 @@ def _usage(runs: Sequence[Run]) -> Usage:
     )
 
 
-def _highest(values: Iterable[int | None]) -> int | None:
+def _highest(values: Iterable[_Number | None]) -> _Number | None:
     return max((value for value in values if value is not None), default=None)
 
 
 def _paging(each: Sequence[Paging]) -> Paging:
     rate, stalled = max(one.rate for one in each), any(one.stalled for one in each)
-    return Paging(rate, stalled, _highest(one.limit for one in each))
+    return Paging(
+        rate, stalled, _highest(one.limit for one in each), _highest(one.slowdown for one in each)
+    )
 
 
 def _fullest(gpus: Sequence[Vram]) -> Vram:
     fullest = min(gpus, key=attrgetter("headroom"))
     peak = max(gpu.peak for gpu in gpus if gpu.total == fullest.total)
-    return Vram(peak, fullest.total, fullest.headroom, any(gpu.shared for gpu in gpus))
+    return Vram(
+        peak,
+        fullest.total,
+        fullest.headroom,
+        any(gpu.shared for gpu in gpus),
+        kv_cache=_highest(gpu.kv_cache for gpu in gpus),
+        preempted=any(gpu.preempted for gpu in gpus),
+        utilization=next((gpu.utilization for gpu in gpus if gpu.utilization), None),
+    )
 
 
 def _percentile(each: Sequence[Usage], figure: str) -> int | None:

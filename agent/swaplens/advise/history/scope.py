@@ -81,6 +81,10 @@ class Scope(Struct, frozen=True, kw_only=True):
         """The labels that name a container."""
         return ", ".join(self.names)
 
+    @property
+    def pod(self) -> str:
+        return f"{self.names.namespace}, {self.names.pod}"
+
     def slices(self, longest: float) -> list["Scope"]:
         """The window in pieces of at most about `longest` seconds, oldest first."""
         step = self.coarse_step
@@ -98,8 +102,15 @@ class Scope(Struct, frozen=True, kw_only=True):
         return f"swaplens_{metric}{{{', '.join((*matchers, *self.matchers))}}}"
 
     def of_pods(self, metric: str, *matchers: str) -> str:
+        return self.selector(metric, *matchers, *self._chosen())
+
+    def of_servers(self, series: str, *matchers: str) -> str:
+        """A series that comes from an inference server and not the agent, by its whole name."""
+        return f"{series}{{{', '.join((*matchers, *self._chosen(), *self.matchers))}}}"
+
+    def _chosen(self) -> list[str]:
         chosen = ((self.names.namespace, self.namespaces), (self.names.pod, self.pods))
-        return self.selector(metric, *matchers, *(any_of(*pair) for pair in chosen if pair[1]))
+        return [any_of(*pair) for pair in chosen if pair[1]]
 
     def series(self, metric: str, *matchers: str) -> str:
         return self.of_pods(f"container_{metric}", *matchers)

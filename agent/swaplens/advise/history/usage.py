@@ -21,8 +21,9 @@ class Paging(Struct, frozen=True):
     """Pages that were lost and read again, from files or from swap."""
 
     rate: int = 0  # Bytes a second at the worst; 0 where it never passed the threshold.
-    stalled: bool = False  # It also waited, which makes it thrashing.
+    stalled: bool = False  # Its server slowed or, without one, it waited: that is thrashing.
     limit: int | None = None  # The highest limit at which it stalled; None if it was under it.
+    slowdown: float | None = None  # Its server's latency meanwhile, over the baseline.
 
 
 class Vram(Struct, frozen=True):
@@ -32,6 +33,9 @@ class Vram(Struct, frozen=True):
     total: int
     headroom: int
     shared: bool
+    kv_cache: float | None = None  # The most of it that was in use, where the server tells.
+    preempted: bool = False
+    utilization: float | None = None  # The --gpu-memory-utilization that it runs with.
 
 
 class Usage(Struct, frozen=True, kw_only=True):
@@ -52,6 +56,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     shmem: int | None = None
     locked: int | None = None  # The kernel's count lags, and may show only half.
     swapped: int | None = None
+    slowdown_in_swap: float | None = None  # Of its server, while it had pages there.
     mapped_files: int | None = None
     refaults: Paging = Paging()
     swap_ins: Paging = Paging()

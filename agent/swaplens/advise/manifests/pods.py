@@ -67,6 +67,7 @@ class PodReader:
             qos=qos_of(own if pod == (Resource(), Resource()) else pod),
             critical=spec.priority_class_name in _CRITICAL_CLASSES
             or (spec.priority or 0) >= CRITICAL_PRIORITY,
+            allowed=related.memory_range(self.key.namespace, "Pod"),
             pod_memory=pod[0],
             node_name=spec.node_name,
             node_selector={name: str(value) for name, value in (spec.node_selector or {}).items()},

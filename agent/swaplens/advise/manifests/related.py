@@ -33,7 +33,7 @@ class RelatedObjects:
     def __init__(self) -> None:
         self._bodies: dict[WorkloadKey, dict[str, Any]] = {}
         self._defaults: dict[tuple[str, str], Resource] = {}
-        self._ranges: dict[str, MemoryRange] = {}
+        self._ranges: dict[tuple[str, str], MemoryRange] = {}
         self._autoscalers: dict[WorkloadKey, list[Any]] = defaultdict(list)
         self.resource_profiles: dict[str, Any] = {}  # KubeAI's.
 
@@ -54,8 +54,8 @@ class RelatedObjects:
     def defaults(self, namespace: str, resource: str) -> Resource:
         return self._defaults.get((namespace, resource), Resource())
 
-    def memory_range(self, namespace: str) -> MemoryRange:
-        return self._ranges.get(namespace, _ANY_MEMORY)
+    def memory_range(self, namespace: str, of: str = "Container") -> MemoryRange:
+        return self._ranges.get((namespace, of), _ANY_MEMORY)
 
     def env(self, namespace: str, container: ManifestContainer) -> dict[str, str | None]:
         """None is a value from elsewhere, and the name `*` stands for any number of those."""
@@ -127,7 +127,7 @@ class RelatedObjects:
 
     def _add_limit_range(self, namespace: str, body: dict[str, Any]) -> None:
         for index, item in enumerate(listed(body, "spec", "limits")):
-            if dig(item, "type") == "Container":
+            if dig(item, "type") in ("Container", "Pod"):
                 self._add_limits(namespace, item, f"spec.limits[{index}]")
 
     def _add_limits(self, namespace: str, item: dict[str, Any], at: str) -> None:
@@ -136,7 +136,8 @@ class RelatedObjects:
         def stated(field: str, name: str = "memory", scale: int = 1) -> int | None:
             return amount(dig(item, field, name), f"{at}.{field}.{name}", scale=scale)
 
-        for name, scale in (("memory", 1), ("cpu", 1000)):
+        of = item["type"]
+        for name, scale in (("memory", 1), ("cpu", 1000)) if of == "Container" else ():
             # The API server fills in a missing default so when it stores the range.
             limit = stated("default", name, scale) or stated("max", name, scale)
             request = stated("defaultRequest", name, scale) or limit or stated("min", name, scale)
@@ -144,9 +145,9 @@ class RelatedObjects:
             self._defaults[namespace, name] = Resource(
                 first.request or request, first.limit or limit
             )
-        known = self.memory_range(namespace)
+        known = self.memory_range(namespace, of)
         ratio = (stated("maxLimitRequestRatio", scale=1000) or 0) / 1000
-        self._ranges[namespace] = MemoryRange(
+        self._ranges[namespace, of] = MemoryRange(
             least=max(filter(None, (known.least, stated("min"))), default=None),
             most=min(filter(None, (known.most, stated("max"))), default=None),
             ratio=min(filter(None, (known.ratio, ratio)), default=None),

@@ -12,7 +12,7 @@ from swaplens.advise.checks import LEAST_LIMIT_RATIO
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage, trouble
 from swaplens.advise.sizing.need import Need, need_of
-from swaplens.advise.sizing.policy import Policy, why_keep
+from swaplens.advise.sizing.policy import Policy, tolerates_swap, why_keep
 from swaplens.advise.spec import (
     MIB,
     Container,
@@ -117,6 +117,11 @@ class _Sizing:
     def advice(self) -> Advice | None:
         if not self.need.peak:
             return None
+        in_swap = self.request and self.limit < self.peak <= self.ceiling / CEILING_MARGIN
+        if in_swap and tolerates_swap(self.usage) and self.policy.profile in ("balanced", "dense"):
+            swap, reason = int(self.ceiling - self.limit), "kept, as swap did not slow it"
+            limit = self.container.memory.limit
+            return Advice(self.request, limit, swap, int(self.ceiling), self.peak, reason)
         before = max((self._need(usage).steady for usage in self.history.witnesses), default=0)
         before = max(before, self.need.steady + int(min(self.container.preloaded, self.request)))
         held = self.request if self.kept else min(self.request, whole_mebibytes(before))

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from swaplens.advise.finding import Finding
 from swaplens.advise.history.usage import KillsSeen, Paging, Usage, trouble
-from swaplens.advise.sizing.advice import Advice
-from swaplens.advise.sizing.policy import Policy
+from swaplens.advise.sizing.advice import CEILING_MARGIN, Advice
+from swaplens.advise.sizing.policy import Policy, tolerates_swap
 from swaplens.advise.spec import Node
 from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import counted, duration, size
@@ -39,7 +39,7 @@ def check_usage(usage: Usage, limit: int | None, swap: int) -> Iterator[Finding]
     if usage.refaults.rate:
         files = f" It maps {size(usage.mapped_files)} of files." if usage.mapped_files else ""
         yield _paged(usage.refaults, "files", ("file_thrash", "file_refaults"), files)
-    if not limit:
+    if not limit or (tolerates_swap(usage) and (usage.peak or 0) * CEILING_MARGIN <= limit + swap):
         return
     burst = (usage.peak or 0) - limit
     if usage.settled and usage.p95 is not None and usage.p95 > limit:
@@ -65,9 +65,11 @@ def check_earlier(revisions: Iterable[Usage]) -> Iterator[Finding]:
 def _paged(paging: Paging, source: str, codes: tuple[str, str], more: str = "") -> Finding:
     """`codes` are those for with and without a stall."""
     read = f"It read up to {size(paging.rate)}/s back from {source}"
+    if paging.slowdown is not None:
+        more += f" Its server took {paging.slowdown:.1f} times as long as usual meanwhile."
     if not paging.stalled:
         fix = "Keep its request and limit, or raise them if it is slow."
-        return Finding(codes[1], "info", f"{read}, with little wait.", fix)
+        return Finding(codes[1], "info", f"{read}, with little wait.{more}", fix)
     where = f"at a limit of {size(paging.limit)}" if paging.limit else "while under its limit"
     fix = APPLY if paging.limit else _NEIGHBOURS
     return Finding(codes[0], "warning", f"{read} {where}.{more}", fix)

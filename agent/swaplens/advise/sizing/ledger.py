@@ -34,8 +34,7 @@ class NodeLedger(Struct, frozen=True):
 
 
 def ledger(workload: Workload, node: Node, packing: Packing) -> NodeLedger:
-    requests, limits = workload.totals()
-    replica, limit = workload.pod_memory.request or requests, workload.pod_memory.limit or limits
+    replica, limit = workload.memory.request or 0, workload.memory.limit or 0
     steady = packing.reserve + packing.replicas * replica
     surge = (packing.startup_peak or limit) if workload.surges else 0
     return NodeLedger(

@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from swaplens.advise.history.revisions import ContainerHistory
-from swaplens.advise.history.usage import trouble
+from swaplens.advise.history.usage import Usage, trouble
+from swaplens.model.thresholds import SLOWED_FACTOR
 
 Profile = Literal["balanced", "dense", "latency", "training"]
 
@@ -16,6 +17,15 @@ class Policy(Struct, frozen=True):
     profile: Profile = "balanced"
     window: float = 48 * 3600
     startup_peak: int | None = None  # Given by the user.
+
+
+def tolerates_swap(usage: Usage) -> bool:
+    """Its server was as quick as ever while it had pages in swap, and nothing else went wrong."""
+    harmed = (
+        usage.kills.count or usage.evictions or usage.swap_ins.stalled or usage.refaults.stalled
+    )
+    slowdown = usage.slowdown_in_swap
+    return not harmed and slowdown is not None and slowdown < SLOWED_FACTOR
 
 
 def why_keep(history: ContainerHistory, policy: Policy) -> str | None:

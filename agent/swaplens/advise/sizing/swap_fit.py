@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from swaplens.advise.history.usage import Usage
+from swaplens.advise.sizing.policy import tolerates_swap
 from swaplens.advise.spec import Container
 from swaplens.model.thresholds import HIGH_SWAP_BYTES
 from swaplens.text import size
@@ -21,6 +22,8 @@ def swap_fit(usage: Usage, container: Container) -> SwapFit:
     steady, peak = usage.p95 or 0, usage.peak or 0
     if usage.swap_ins.stalled:
         return SwapFit("no", "it kept reading pages back")
+    if tolerates_swap(usage):
+        return SwapFit("yes", f"its server did not slow with {size(usage.swapped or 0)} in swap")
     if usage.kills.swap_unused:
         return SwapFit("no", "it was killed with swap to spare")
     if usage.refaults.stalled or (usage.mapped or 0) > max(peak, HIGH_SWAP_BYTES):

@@ -8,6 +8,7 @@ from swaplens.advise.spec import GIB, Container
 from swaplens.text import size
 
 STEP = 0.05
+FULL_KV_CACHE = 0.9
 LARGE_CARD = 32 * GIB  # Above it the target is that of an 80 GB card, else that of a 24 GB one.
 
 
@@ -19,19 +20,33 @@ class GpuAdvice(Struct, frozen=True):
     shared: bool
     gpu_memory_utilization: float | None
     advised_gpu_memory_utilization: float | None
+    kv_cache_peak_ratio: float | None = None
+    preempted: bool = False
 
 
 def advise_gpu(vram: Vram, container: Container) -> GpuAdvice:
     target = 2 * GIB if vram.total > LARGE_CARD else GIB
     shared = vram.shared or any(name.endswith(".shared") for name in container.gpus)
-    advised = current = container.server.gpu_memory_utilization
+    advised = current = vram.utilization or container.server.gpu_memory_utilization
+    # A larger cache helps only one that fills; a smaller one would preempt even more.
+    may_help = vram.preempted or vram.kv_cache is None or vram.kv_cache >= FULL_KV_CACHE
     if current is not None:
         down, up = round(current - STEP, 4), round(current + STEP, 4)
-        if vram.headroom < target and down > 0:
+        if vram.headroom < target and down > 0 and not vram.preempted:
             advised = down
-        elif vram.headroom - STEP * vram.total >= target and not shared and up <= 1:
+        elif vram.headroom - STEP * vram.total >= target and not shared and up <= 1 and may_help:
             advised = up
-    return GpuAdvice(vram.peak, vram.total, vram.headroom, target, shared, current, advised)
+    return GpuAdvice(
+        vram.peak,
+        vram.total,
+        vram.headroom,
+        target,
+        shared,
+        current,
+        advised,
+        vram.kv_cache,
+        vram.preempted,
+    )
 
 
 def check_gpu(gpu: GpuAdvice) -> list[Finding]:
@@ -39,6 +54,12 @@ def check_gpu(gpu: GpuAdvice) -> list[Finding]:
     step = f"--gpu-memory-utilization from {current} to {advised}." if advised != current else ""
     free = f"{size(gpu.headroom_bytes)} of VRAM was free at the peak"
     target = f"the target of {size(gpu.target_headroom_bytes)}"
+    if gpu.preempted:
+        reason = f"Its KV cache ran out, so requests were preempted, and {free}."
+        fix = (
+            f"Raise {step}" if step else "Lower --max-num-seqs or --max-model-len, or add replicas."
+        )
+        return [Finding("kv_cache_full", "warning", reason, fix)]
     if gpu.headroom_bytes < gpu.target_headroom_bytes:
         if step:
             return [
