@@ -1,62 +1,68 @@
-"""The agent's CPU, scrape latency and RSS on a busy node, beside node_exporter in the same run.
+"""The agent's CPU, scrape latency and RSS, beside node_exporter in the same run.
 
-The node is a tree of plain files whose values all change, with pods from a real API server.
+Pods come from a real API server, and the agent logs in as it does in a pod.
 """
 
 import argparse
 import gzip
 import http.client
 import os
-import random
+import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+from benchmarks.node import BusyNode, OrdinaryNode
 from benchmarks.processes import cpu_seconds, resident_mib
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
-from tests.support.fake_node import GIB, FakeCgroup, FakeNode
 from tests.support.programs import eventually, free_port, require, running
 
 SCRAPE_SECONDS = 15
-SERVICES = 25
+NODES = {"ordinary": OrdinaryNode, "busy": BusyNode}
+_PODS = "/api/v1/namespaces/default/pods"
+# The command, with the service account's folder as its first argument.
+_IN_POD = (
+    "import pathlib, runpy, sys; from swaplens.kube import credentials;"
+    "credentials.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1)); runpy.run_module('swaplens')"
+)
 
 
-def busy_node(root, api, pods):
-    node = FakeNode(root)
-    node.lists_pods = False
-    for number in range(SERVICES):
-        FakeCgroup(node, f"/system.slice/service-{number}.service")
-    sizes = {"request": GIB // 4, "limit": GIB}
-    path = "/api/v1/namespaces/default/pods"
-    for number in range(pods):
-        name = f"inference-worker-{number}-5d9c7b8f64-x7k2p"
-        resources = {"requests": {"memory": "256Mi"}, "limits": {"memory": "1Gi"}}
-        containers = [
-            {"name": n, "image": "none", "resources": resources} for n in ("server", "proxy")
-        ]
-        spec = {"nodeName": node.name, "containers": containers}
-        uid = api.call("POST", path, {"metadata": {"name": name}, "spec": spec})["metadata"]["uid"]
-        pod = node.add_pod(name, uid=uid, server=sizes, proxy=sizes)
-        api.call("PATCH", f"{path}/{name}/status", {"status": pod.manifest()["status"]})
+def create_pod(api, node_name, name, sizes):
+    resources = {
+        container: {f"{kind}s": {"memory": str(size)} for kind, size in each.items()}
+        for container, each in sizes.items()
+    }
+    containers = [{"name": n, "image": "none", "resources": r} for n, r in resources.items()]
+    spec = {"nodeName": node_name, "containers": containers}
+    return api.call("POST", _PODS, {"metadata": {"name": name}, "spec": spec})["metadata"]["uid"]
+
+
+def joined_node(folder, api, kind, pods):
+    node = NODES[kind](folder / "host", pods, kind, partial(create_pod, api, kind))
+    for pod in node.pods:
+        api.call("PATCH", f"{_PODS}/{pod.name}/status", {"status": pod.manifest()["status"]})
+    status = {"capacity": {"memory": "64Gi"}, "allocatable": {"memory": "61340Mi"}}
+    api.call("POST", "/api/v1/nodes", {"metadata": {"name": kind}, "status": status})
     return node
 
 
-def stir(node, second, chance):
-    """New usage and swap in every cgroup each second, and new statistics every five."""
-    for number, cgroup in enumerate(node.cgroups.values()):
-        anon, swap = chance.randrange(100_000, 110_000) * 4096, chance.randrange(9000) * 4096
-        cgroup.set(usage=anon + GIB // 4, swap=swap)
-        if number % 5 == second % 5:
-            counters = ("pswpin", "pswpout", "pgmajfault", "workingset_refault_file")
-            grown = {key: cgroup.stat[key] + chance.randrange(999) for key in counters}
-            cgroup.set(
-                anon=anon, file=GIB // 4 + swap, inactive_file=swap, shmem=swap // 2, **grown
-            )
-            cgroup.set(stall=(grown["pswpin"] * 97, grown["pswpin"] * 31))
+def agent_in_pod(folder, api, node):
+    (folder / "token").write_text(api.tokens["admin"])
+    shutil.copy(api.authority, folder / "ca.crt")
+    return serving(
+        folder,
+        *("--host-root", node.root, "--state-dir", folder, "--node-name", node.name),
+        program=[sys.executable, "-c", _IN_POD, folder],
+        env=os.environ
+        | {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(api.port)},
+    )
 
 
 class Target:
@@ -86,6 +92,7 @@ class Target:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", nargs="+", choices=NODES, default=list(NODES))
     parser.add_argument("--pods", type=int, default=110)
     parser.add_argument("--scrapes", type=int, default=8, help="how many to measure")
     parser.add_argument("--warm-up", type=int, default=12, help="scrapes that fill the recorder")
@@ -93,31 +100,45 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         api = stack.enter_context(ApiServer(folder))
-        node, chance = busy_node(folder / "host", api, options.pods), random.Random(1)
-        for second in range(5):
-            stir(node, second, chance)
-        flags = ["--host-root", node.root, "--state-dir", folder, "--node-name", node.name]
-        agent = stack.enter_context(serving(folder, *flags, "--kubeconfig", api.kubeconfig()))
+        nodes = [joined_node(folder / kind, api, kind, options.pods) for kind in options.nodes]
+        agents = {
+            node.name: stack.enter_context(agent_in_pod(folder / node.name, api, node))
+            for node in nodes
+        }
         address = f"127.0.0.1:{free_port()}"
         command = [require("prometheus-node-exporter"), f"--web.listen-address={address}"]
         exporter = stack.enter_context(running(command, stderr=subprocess.DEVNULL))
-        ours, peer = Target(agent.process.pid, agent.url[7:]), Target(exporter.pid, address)
+        peer = Target(exporter.pid, address)
+        ours = {name: Target(agent.process.pid, agent.url[7:]) for name, agent in agents.items()}
         eventually(lambda: peer.connection.connect() is None)
 
         started = time.monotonic()
         for second in range((options.warm_up + options.scrapes) * SCRAPE_SECONDS + 1):
             time.sleep(max(started + second - time.monotonic(), 0))
             if second % SCRAPE_SECONDS == 0:
-                ours.scrape()
-                peer.scrape()
-            stir(node, second, chance)
+                for target in (*ours.values(), peer):
+                    target.scrape()
+            for node in nodes:
+                node.stir(second)
 
-        containers = len(agent.scrape.series("container_swap_usage_bytes"))
-        print(f"{options.pods} pods, {containers} containers, {options.scrapes} scrapes")
-        print(f"{'':24}{'swaplens':>10}{'peer':>10}{'ratio':>8}")
+        print(f"{options.pods} pods, {options.scrapes} scrapes, load {os.getloadavg()[1]:.1f}")
         theirs = peer.figures(options.warm_up)
-        for name, figure in ours.figures(options.warm_up).items():
-            print(f"{name:24}{figure:10.1f}{theirs[name]:10.1f}{figure / theirs[name]:8.2f}")
+        for node in nodes:
+            most = check(agents[node.name].scrape, node)
+            print(f"\n{node.name:24}{'swaplens':>10}{'peer':>10}{'ratio':>8}")
+            for name, figure in ours[node.name].figures(options.warm_up).items():
+                print(f"{name:24}{figure:10.1f}{theirs[name]:10.1f}{figure / theirs[name]:8.2f}")
+            print(f"{'most series a container':24}{most:10}")
+
+
+def check(scrape, node):
+    """That all was on. Returns the most series of any one container."""
+    assert len(scrape.series("container_swap_usage_bytes")) == len(node.containers)
+    assert len(scrape.series("container_memory_request_bytes")) == len(node.containers)
+    assert scrape.series("node_eviction_headroom_bytes")
+    assert not scrape.total("source_errors_total"), scrape.series("source_errors_total")
+    labels = [sample.labels for sample in scrape.samples if "container" in sample.labels]
+    return max(Counter((each["pod"], each["container"]) for each in labels).values())
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ class Served:
 
 
 @contextmanager
-def serving(folder, *flags, command="serve", wait=True, **options):
+def serving(folder, *flags, command="serve", wait=True, program=SWAPLENS, **options):
     """The real command on a free port, with what it prints kept in `folder`."""
     address = f"127.0.0.1:{free_port()}"
     folder.mkdir(exist_ok=True)
@@ -149,7 +149,7 @@ def serving(folder, *flags, command="serve", wait=True, **options):
         open(folder / "stdout", "w") as stdout,
         open(folder / "stderr", "w") as stderr,
         running(
-            [*SWAPLENS, command, "--listen", address, *flags],
+            [*program, command, "--listen", address, *flags],
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
