@@ -136,6 +136,7 @@ def check(scrape, node):
     assert len(scrape.series("container_swap_usage_bytes")) == len(node.containers)
     assert len(scrape.series("container_memory_request_bytes")) == len(node.containers)
     assert scrape.series("node_eviction_headroom_bytes")
+    assert not scrape.series("incident_open")
     assert not scrape.total("source_errors_total"), scrape.series("source_errors_total")
     labels = [sample.labels for sample in scrape.samples if "container" in sample.labels]
     return max(Counter((each["pod"], each["container"]) for each in labels).values())

@@ -16,8 +16,9 @@ from swaplens.health import Vitals
 from swaplens.host.live import LiveHost
 from swaplens.kernel.cgroups import CgroupFiles
 
-FAST = ("current", "swap.current")
-FULL = (*FAST, "max", "swap.max", "swap.peak", "swap.events", "stat", "pressure")
+FAST = ("memory.current", "memory.swap.current")
+_SLOW = ("max", "swap.max", "peak", "swap.peak", "swap.events", "stat", "pressure")
+FULL = (*FAST, *(f"memory.{name}" for name in _SLOW), "io.pressure")
 
 
 def median_ms(work):
@@ -39,10 +40,10 @@ def passes():
         os.mkdir(f"/sys/fs/cgroup{path}")
     files = CgroupFiles(LiveHost(Path("/")), Vitals().source("cgroups"))
     for name, names, read in (
-        ("fast", FAST, files.usage_and_swap),
+        ("fast", FAST, lambda paths: (files.usages(paths), files.swaps(paths))),
         ("full", FULL, files.containers),
     ):
-        held = [os.open(f"/sys/fs/cgroup{p}/memory.{n}", os.O_RDONLY) for p in paths for n in names]
+        held = [os.open(f"/sys/fs/cgroup{p}/{n}", os.O_RDONLY) for p in paths for n in names]
         ours = median_ms(lambda read=read: read(paths))
         bare = median_ms(lambda held=held: [os.pread(each, 8192, 0) for each in held])
         print(f"{name} pass: {ours:.1f} ms, bare pread {bare:.1f} ms, {ours / bare:.2f} x")

@@ -32,7 +32,8 @@ class BusyNode(FakeNode):
         for pid, container in enumerate(self.containers, 100_000):
             write(container.cgroup.folder / "cgroup.procs", f"{pid}\n")
             write(root / f"proc/{pid}/status", _STATUS)
-            (root / f"proc/{pid}/root/dev/shm").mkdir(parents=True)
+            (devices := root / f"proc/{pid}/root/dev").mkdir(parents=True)
+            (devices / "shm").symlink_to("/dev")  # A mount in memory that is nearly empty.
         self.begin()
 
     def _sizes(self, number):

@@ -9,6 +9,7 @@ from typing import Any
 
 from swaplens.api.metrics import METRICS
 from swaplens.collector import Published
+from swaplens.health import HEALTH_METRICS
 from swaplens.model.series import Key, Metric, Series
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -61,7 +62,8 @@ class Exposition:
     def render(self, published: Published) -> bytes:
         label_text: dict[tuple[Key, Key], str] = {}
         parts = []
-        for metrics, record in [(METRICS, published.snapshot), *published.metrics]:
+        snapshot, health = (METRICS, published.snapshot), (HEALTH_METRICS, published.vitals)
+        for metrics, record in [snapshot, *published.metrics, health]:
             for metric in metrics:
                 if any(texts := self._texts(metric, record, label_text)):
                     name = metric.name

@@ -30,10 +30,11 @@ class CgroupFiles(CgroupReader):
         self.page_size = host.page_size
         self._parse_stat = partial(parse_stat, page_size=host.page_size)
 
-    def usage_and_swap(self, paths: Sequence[str]) -> list[int | None]:
-        """The fast pass: every cgroup's usage, then every cgroup's swap."""
-        usage = self._counts(paths, "memory.current", _FAST_SIZE)
-        return [*usage, *self._counts(paths, "memory.swap.current", _FAST_SIZE)]
+    def usages(self, paths: Sequence[str]) -> Sequence[int | None]:
+        return self._counts(paths, "memory.current", _FAST_SIZE)
+
+    def swaps(self, paths: Sequence[str]) -> Sequence[int | None]:
+        return self._counts(paths, "memory.swap.current", _FAST_SIZE)
 
     def _counts(
         self, paths: Sequence[str], name: str, size: int = SHORT_FILE_SIZE
@@ -113,7 +114,8 @@ class CgroupFiles(CgroupReader):
         return usages, stats
 
     def _stalls(self, paths: Sequence[str], name: str) -> list[Pressure]:
-        return [stall or _NO_PRESSURE for stall in self._column(paths, name, parse_pressure)]
+        stalls = self._changed_column(paths, name, parse_pressure)
+        return [stall or _NO_PRESSURE for stall in stalls]
 
     def swap_peak(self, path: str) -> int | None:
         return self._once(path, "memory.swap.peak", parse_count)
@@ -128,7 +130,7 @@ class CgroupFiles(CgroupReader):
         )
 
     def stats(self, paths: Sequence[str]) -> list[Stat]:
-        stats = self._column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
+        stats = self._changed_column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
         return [stat or Stat() for stat in stats]
 
 

@@ -32,9 +32,11 @@ class VolumeGauge(Background):
         self.latest: Fullnesses = {}
         self._root = host_root
         self._mounts: Sequence[WatchedMount] = ()
+        self._ways: dict[WatchedMount, str] = {}  # The path by which each was last read.
 
     def ask(self, mounts: Sequence[WatchedMount]) -> None:
-        self._mounts = mounts
+        """Processes are looked up anew, so that a PID is not trusted for long."""
+        self._mounts, self._ways = mounts, {}
 
     def run(self) -> None:
         while not self.stopped.wait(_PAUSE_SECONDS):
@@ -50,11 +52,22 @@ class VolumeGauge(Background):
             self.latest = found
 
     def _fullness(self, mount: WatchedMount) -> Fullness | None:
+        """Through the same process as a second ago, since listing them costs far more."""
+        ways = self._ways
+        if (way := ways.get(mount)) and (fullness := _fullness_at(way)):
+            return fullness
+        ways.pop(mount, None)
         for pid in islice(pids_in(f"{self._root}/{MOUNT}{mount.cgroup}"), _MOST_TRIES):
-            try:
-                counts = os.statvfs(f"{self._root}/proc/{pid}/root{mount.path}")
-            except (OSError, ValueError):
-                continue
-            used = counts.f_blocks - counts.f_bfree
-            return Fullness(used=used * counts.f_frsize, size=counts.f_blocks * counts.f_frsize)
+            if fullness := _fullness_at(way := f"{self._root}/proc/{pid}/root{mount.path}"):
+                ways[mount] = way
+                return fullness
         return None
+
+
+def _fullness_at(path: str) -> Fullness | None:
+    try:
+        counts = os.statvfs(path)
+    except (OSError, ValueError):
+        return None
+    used = counts.f_blocks - counts.f_bfree
+    return Fullness(used=used * counts.f_frsize, size=counts.f_blocks * counts.f_frsize)

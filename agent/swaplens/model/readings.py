@@ -1,5 +1,6 @@
 """Values as the kernel gives them, in bytes and seconds. `None` is a value that cannot be read."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -56,8 +57,8 @@ class Stat(Struct, frozen=True, gc=False):
         return min(max((self.file_mapped or 0) - locked, 0), self.cache)
 
 
-class Reading(Struct, frozen=True, gc=False):
-    """One cgroup's files, apart from memory.events."""
+class Reading(Struct, frozen=True, dict=True):
+    """One cgroup's files, apart from memory.events. What follows from them is worked out once."""
 
     usage: int | None = None
     swap: int | None = None
@@ -72,7 +73,7 @@ class Reading(Struct, frozen=True, gc=False):
     io_stall: float | None = None
     peak: int | None = None  # Of the usage. Since Linux 5.19.
 
-    @property
+    @cached_property
     def demand(self) -> int | None:
         """The memory that cannot simply be dropped, in RAM or in swap."""
         stat = self.stat
@@ -82,13 +83,13 @@ class Reading(Struct, frozen=True, gc=False):
         in_ram = max(self.usage - stat.droppable - (stat.zswap or 0), 0)
         return in_ram + max((self.swap or 0) - (stat.swapcached or 0), 0)
 
-    @property
+    @cached_property
     def need(self) -> int | None:
         """Demand and mapped pages, each once."""
         demand = self.demand
         return None if demand is None else demand + self.stat.mapped_cache
 
-    @property
+    @cached_property
     def spare(self) -> int:
         """The usage that is no part of the need."""
         return self.stat.droppable - self.stat.mapped_cache

@@ -65,12 +65,9 @@ class Track:
 
     def add(self, now: float, reading: Reading, *, is_watched: bool) -> None:
         """`is_watched`: its usage was read each second since its last reading, or its start."""
-        self._raise_need(reading, is_watched)
-        stat = reading.stat
-        self.unevictable_max = max(self.unevictable_max, stat.unevictable or 0)
-        if (swap_out := undipped(self.reading.stat.swap_out, stat.swap_out)) != stat.swap_out:
-            reading = structs.replace(reading, stat=structs.replace(stat, swap_out=swap_out))
-        self.reading = reading
+        if reading != self.reading or self.need_max is None:
+            self._take(reading, is_watched)
+        reading, stat = self.reading, self.reading.stat
         point = Point(
             time=now,
             swap_in=stat.swap_in,
@@ -83,6 +80,14 @@ class Track:
         start = now - PEAK_SECONDS
         recent = [p.demand for p in self.points if p.time >= start and p.demand is not None]
         self.demand_peak = max(recent) if recent else None
+
+    def _take(self, reading: Reading, is_watched: bool) -> None:
+        self._raise_need(reading, is_watched)
+        stat = reading.stat
+        self.unevictable_max = max(self.unevictable_max, stat.unevictable or 0)
+        if (swap_out := undipped(self.reading.stat.swap_out, stat.swap_out)) != stat.swap_out:
+            reading = structs.replace(reading, stat=structs.replace(stat, swap_out=swap_out))
+        self.reading = reading
 
     def _raise_need(self, reading: Reading, is_watched: bool) -> None:
         if self.need_max is None and (self.points or not is_watched):

@@ -18,6 +18,7 @@ from swaplens.model.processes import Inspected
 from swaplens.model.readings import Reading
 from swaplens.model.recorder import Point, Recorder, Track, undipped
 from swaplens.model.snapshot import Memory, NodeMemory
+from swaplens.sampling.fast_pass import Counts, FastPass
 from swaplens.sampling.kill_watch import KillSigns
 
 # A container whose demand may have outgrown its recent peak by this much is read ahead of its turn.
@@ -63,6 +64,7 @@ class MemoryCollector(Collector[Measured]):
         super().__init__(health)
         self._files = files
         self._node_files = node_files
+        self._fast_pass = FastPass(files)
         self._recorder = Recorder()
         self._readings: dict[str, Reading] = {}
         self._memory = Memory()
@@ -83,9 +85,9 @@ class MemoryCollector(Collector[Measured]):
             self._read_cgroups(census, now, step.is_full)
             self._derive(census, records)
         if step.is_tick or step.is_full or census.has_changed:
-            counts = self._usage_and_swap(step.is_full)
-            self._usage, self._swap = counts[: len(self._columns)], counts[len(self._columns) :]
+            self._usage, self._swap = self._just_read() if step.is_full else self._fast_pass.read()
         if step.is_tick:
+            counts = [*self._usage, *self._swap]
             self._recorder.add_frame(now, self._columns, counts, self._node_files.swap_free())
             self._catch_bursts(now)
         return Measured(self._memory, self._usage, self._swap, self._recorder, self._readings)
@@ -105,11 +107,9 @@ class MemoryCollector(Collector[Measured]):
             if found.borrowed is not None and (track := self._recorder.tracks.get(path)):
                 track.set_borrowed(found.borrowed)
 
-    def _usage_and_swap(self, was_just_read: bool) -> list[int | None]:
-        if not was_just_read:
-            return self._files.usage_and_swap(list(self._columns))
+    def _just_read(self) -> tuple[Counts, Counts]:
         readings = [self._recorder.tracks[path].reading for path in self._columns]
-        return [each.usage for each in readings] + [each.swap for each in readings]
+        return [each.usage for each in readings], [each.swap for each in readings]
 
     def _read_cgroups(self, census: Census, now: float, is_full: bool) -> None:
         members = census.members
@@ -155,13 +155,15 @@ class MemoryCollector(Collector[Measured]):
             records.of(NodeMemory),
             self._files.page_size,
         )
-        self._follow_fast(running)
+        self._follow_fast(running, census.members.pod_roots)
 
-    def _follow_fast(self, running: Sequence[Member]) -> None:
+    def _follow_fast(self, running: Sequence[Member], pod_roots: Sequence[str]) -> None:
         paths = [member.path for member in running]
         if paths != list(self._columns):
             self._columns = {path: column for column, path in enumerate(paths)}
-        self._calm = [_calm_range(self._recorder.tracks[path]) for path in paths]
+        tracks = self._recorder.tracks
+        self._fast_pass.follow({path: tracks[path].reading for path in paths}, pod_roots)
+        self._calm = [_calm_range(tracks[path]) for path in paths]
 
     def _catch_bursts(self, now: float) -> None:
         """Read ahead where demand may be at a new peak, which could be over in ten seconds."""

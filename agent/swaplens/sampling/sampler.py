@@ -28,10 +28,9 @@ _MOST_FIRST_STEPS = 4  # Publish after four steps even if kills keep arriving.
 class _Guarded:
     """Runs one collector. Any error of its becomes `swaplens_source_up` 0."""
 
-    def __init__(self, collector: Collector[Any], vitals: Vitals) -> None:
+    def __init__(self, collector: Collector[Any]) -> None:
         self.collector = collector
         self.record: Any = None
-        self._durations = vitals.durations
         self._has_crashed = False
 
     def run(self, step: Step, records: Records) -> None:
@@ -50,8 +49,7 @@ class _Guarded:
             self.record = None if self.record is None else collector.after_error(self.record)
         if self.record is not None:
             records[type(self.record)] = self.record
-        if collector.health.status:  # A source that is off has no series.
-            self._durations.labels(collector.health.name).inc(time.perf_counter() - started)
+        collector.health.seconds += time.perf_counter() - started
 
 
 def _described(error: Exception) -> str:
@@ -67,9 +65,7 @@ class Sampler:
         vitals: Vitals | None = None,
     ) -> None:
         self._vitals = vitals or Vitals()
-        self._guarded = [
-            _Guarded(c, self._vitals) for c in collectors(inputs, self._vitals, journal)
-        ]
+        self._guarded = list(map(_Guarded, collectors(inputs, self._vitals, journal)))
         self._records = Records()
         self._next_full = -math.inf
 

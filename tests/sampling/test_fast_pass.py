@@ -1,0 +1,45 @@
+from tests.support.fake_node import GIB, MIB
+
+UNENTITLED = {"request": GIB, "limit": GIB}
+
+
+def swap_of(agent):
+    return agent.scrape.by("pod", "container_swap_usage_bytes")
+
+
+def files_read_in_a_tick(agent):
+    read, read_held = [], agent.host.read_held
+    agent.host.read_held = lambda paths, *more: read.extend(paths) or read_held(paths, *more)
+    agent.tick()
+    return read
+
+
+def test_swap_is_not_read_where_there_can_be_none(node, watch):
+    plain, entitled = node.add_pod("plain", server=UNENTITLED), node.add_pod("entitled")
+    agent = watch(node).tick(4)
+    for cgroup in entitled["server"].cgroup.lineage():
+        cgroup.set(swap=MIB)
+    read = files_read_in_a_tick(agent)
+    assert swap_of(agent) == {"plain": 0, "entitled": MIB}
+    assert f"sys/fs/cgroup{plain['server'].cgroup.path}/memory.current" in read
+    assert f"sys/fs/cgroup{plain['server'].cgroup.path}/memory.swap.current" not in read
+
+
+def test_swap_under_a_limit_that_was_just_raised_shows_within_a_second(node, watch):
+    plain = node.add_pod("plain", server=UNENTITLED)["server"].cgroup
+    entitled = node.add_pod("entitled")["server"].cgroup
+    for cgroup in (entitled, node.all_pods):
+        cgroup.set(swap=3 * MIB)
+    agent = watch(node).tick(4)
+    plain.set(swap_limit=GIB, swap=MIB)
+    entitled.set(swap=2 * MIB)  # So the total of all pods stays the same.
+    assert swap_of(agent.tick()) == {"plain": MIB, "entitled": 2 * MIB}
+    assert swap_of(agent.tick()) == {"plain": MIB, "entitled": 2 * MIB}
+
+
+def test_swap_held_under_a_lowered_limit_is_followed(node, watch):
+    cgroup = node.add_pod("lowered")["server"].cgroup
+    cgroup.set(swap_limit=0, swap=2 * MIB)
+    agent = watch(node).tick(4)
+    cgroup.set(swap=MIB)
+    assert swap_of(agent.tick()) == {"lowered": MIB}
