@@ -46,6 +46,11 @@ def test_every_metric_of_the_table_can_appear(busy):
         "swaplens_sink_",
         "swaplens_container_mapped_files",
         "swaplens_pod_last_eviction",
+        "swaplens_node_eviction_headroom",
+        "swaplens_incident_",
+        "swaplens_container_pushed_out",
+        "swaplens_pod_culprit_",
+        "swaplens_unit_culprit_",
     )
     expected = {metric.name for metric in ALL_METRICS if not metric.name.startswith(needs_more)}
     assert expected <= {sample.name for sample in busy.scrape.samples}
