@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from swaplens.model.incidents.schema import Culprit, EvictionDetails, from_kill
+from swaplens.api.schema.incidents import IncidentPage
+from swaplens.api.schema.pods import ServedPod
+from swaplens.model.incidents.schema import Culprit, EvictionDetails, clock_time, from_kill
 from swaplens.model.oom.incident import Incident
 from tests.support.cluster import kubectl_swaplens
 from tests.support.programs import require
-from tests.support.why import GIB, MIB, agent_with, incident, listed, pages, said, why
+from tests.support.why import GIB, MIB, NOW, agent_with, incident, listed, pages, said, why
 
 DEPLOYMENTS = "/apis/apps/v1/namespaces/ai/deployments"
 
@@ -20,8 +22,8 @@ DEPLOYMENTS = "/apis/apps/v1/namespaces/ai/deployments"
 def serve(cluster):
     with ExitStack() as stack:
 
-        def add(node, *incidents):
-            cluster.add_agent(node, stack.enter_context(agent_with(pages(*incidents))))
+        def add(node, *incidents, **more):
+            cluster.add_agent(node, stack.enter_context(agent_with(pages(*incidents, **more))))
             cluster.settle()
 
         cluster.add_namespace("ai")
@@ -184,3 +186,20 @@ def test_the_cluster_is_ranked_and_a_partial_answer_shows_it(cluster, serve):
     assert listed("--cluster", status=4)["complete"] is False
     quiet = " ".join(why("ai/unknown", "--cluster", status=4).stdout.split())
     assert ("This answer is partial" in quiet, "saw nothing" in quiet) == (True, False)
+
+
+def test_an_old_incident_on_a_pods_node_hides_no_later_one_elsewhere(cluster, serve):
+    """A pod keeps its name from node to node, and is back where it once was."""
+    cluster.add_pod("ai/db-0", "a")
+    back = ServedPod("u", "ai", "db-0", api_uid="u", created=NOW - 60)
+    serve("a", incident("throttled", "ai/db-0", -9000, -8000), pods=[back])
+    serve("b", incident("eviction", "ai/db-0", -90, -90))
+    assert "Eviction of ai/db-0" in said("ai/db-0", "--cluster")
+
+
+def test_a_stuck_agent_makes_the_list_partial(cluster, serve):
+    stale = IncidentPage(clock_time(NOW - 3600))
+    with agent_with({"incidents": stale, "pods": 503, "top": 503}) as port:
+        cluster.add_agent("stuck", port)
+        serve("a")
+        assert "stuck: its agent may lack the latest incidents" in said("--cluster", status=4)

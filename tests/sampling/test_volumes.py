@@ -73,3 +73,13 @@ def test_a_declared_volume_is_named_with_what_bounds_it(node, watch, anon, used,
     assert [(v["name"], v["bound"]) for v in found] == ([("scratch", bound)] if bound else [])
     pod.delete()
     assert all(each["end"] for each in agent.tick(10).page["incidents"])
+
+
+def test_an_agent_says_which_causes_it_cannot_see(node, watch):
+    node.add_pod("nccl")["server"].cgroup.set(usage=GIB, shmem=20 * MIB)
+    unprivileged = watch(node, volumes=SetGauge(), pod_logs=False)
+    assert unprivileged.tick(3, step=10).page["unseen"] == ["cuda_oom", "shm_full"]
+    privileged = watch(node, volumes=(gauge := SetGauge()))
+    gauge.fill("/dev/shm", 20 * MIB, 64 * MIB)
+    assert privileged.tick(3, step=10).page["unseen"] == []
+    assert watch(node, pods_file=False).page["unseen"] == ["eviction", "cuda_oom"]

@@ -63,7 +63,7 @@ def pages(*incidents, watched=((-2 * 86400, 0),), pods=(), available=32 * GIB, *
 
 @contextmanager
 def agent_with(served):
-    """Yields its port. `served` maps the name of a page to its value."""
+    """Yields its port. `served` maps the name of a page to its value, or to the status 503."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -71,7 +71,8 @@ def agent_with(served):
         def do_GET(self):
             page = served.get(self.path.removeprefix("/api/v1/"))
             body = b"swaplens\n" if page is None else msgspec.json.encode(page)
-            self.send_response(404 if page is None and self.path != "/" else 200)
+            is_missing = page is None and self.path != "/"
+            self.send_response(404 if is_missing else 503 if page == 503 else 200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)

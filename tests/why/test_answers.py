@@ -1,4 +1,5 @@
 import json
+import shlex
 import time
 from datetime import UTC, datetime
 
@@ -6,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from swaplens.api.schema.pods import ServedContainer, ServedPod
+from swaplens.api.schema.top import TopRow
 from swaplens.client.why.window import parse_when, resolved
 from swaplens.model.incidents.schema import Culprit, clock_time
 from swaplens.model.oom.incident import Incident
@@ -38,10 +40,10 @@ def berlin(monkeypatch):
 
 def test_a_real_starved_server_fits_one_screen_with_its_chart_and_fix():
     lines = why("starved", "--recording", STARVED).stdout.splitlines()
-    commands = [line for line in lines if line.startswith("kubectl")]
+    commands = [line for line in lines if line.startswith("# kubectl")]
     assert lines[0].startswith("File thrashing in default/starved-")
     assert any(line.startswith("RAM") for line in lines)
-    assert [command.split()[1] for command in commands] == ["patch", "set"]
+    assert [command.split()[2] for command in commands] == ["patch", "set"]
     assert max(len(line) for line in lines if line not in commands) <= 80
     assert sum(len(line) // 81 + 1 for line in lines) < 24
 
@@ -170,3 +172,40 @@ def test_outside_text_steers_no_terminal_and_enters_no_command():
     for name in ([], ["a"]):
         text = asked(served, *name)
         assert (text.isprintable(), "kubectl" in text) == (True, False)
+
+
+def test_a_command_that_might_lower_a_value_is_a_comment():
+    """The pod is as the agent sees it now, while its workload may have been raised since."""
+    owner = {"workload_kind": "Deployment", "workload": "llm"}
+    thrash = incident("swap_thrash", "ai/a", suggested_limit_bytes=2 * GIB, **owner)
+    with agent_with(pages(thrash, pods=[pod("a", **owner)])) as port:
+        (found,) = listed("a", "--url", f"127.0.0.1:{port}")
+    assert [step["command"][:13] for step in found["fix"]] == ["kubectl patch", "# kubectl set"]
+
+
+def test_a_leader_is_answered_for_with_its_worker_on_the_same_node():
+    worker = incident("swap_thrash", "ai/llm-0-1", workload_kind="StatefulSet", workload="llm-0")
+    assert "Swap thrashing in ai/llm-0-1" in asked(pages(worker, pods=[pod("llm-0")]), "ai/llm-0")
+
+
+@pytest.mark.parametrize(("rate", "is_told"), [(5 * MIB, True), (MIB // 2, False)])
+def test_swap_ins_that_can_page_and_make_no_incident_are_told(rate, is_told):
+    served = pages(pods=[pod("a")])
+    row = TopRow("ai", "a", "main", thrash_bytes_per_second=rate, stall_ratio=0.01)
+    served["top"] = replace(served["top"], containers=(row,))
+    text = asked(served, "ai/a")
+    assert ("ai/a/main reads 5 MiB/s back from swap" in text) == is_told
+    assert ("saw nothing" in text) != is_told
+
+
+def test_the_causes_that_an_agent_cannot_see_are_named():
+    assert "cannot see cuda_oom or shm_full" in asked(pages(unseen=("cuda_oom", "shm_full")))
+    assert "cannot see" not in asked(pages())
+
+
+def test_the_hint_keeps_the_time_that_was_asked_about():
+    earlier = (incident(cause, "ai/a", -7200, -7100) for cause in ("throttled", "swap_thrash"))
+    with agent_with(pages(*earlier, incident("shm_full", "ai/a"))) as port:
+        hint = why("--at", "2h", "--url", f"127.0.0.1:{port}").stdout.splitlines()[-1]
+        again = said(*shlex.split(hint.partition("swaplens why ")[2]))
+    assert "A full memory volume" not in again

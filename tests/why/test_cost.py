@@ -127,3 +127,10 @@ def test_a_prometheus_that_is_down_costs_only_the_cost():
 def test_it_reads_the_metrics_that_the_rules_read():
     rules = (REPOSITORY / "manifests/chart/rules/inference-figures.yaml").read_text()
     assert [name for name in SERVER_METRICS if f'"{name}"' not in rules] == []
+
+
+def test_an_incident_too_long_to_read_whole_keeps_its_calm_before(url, monkeypatch):
+    monkeypatch.setattr("swaplens.client.why.scrapes._LONGEST_SECONDS", 300)
+    log = as_log(incident("swap_thrash", "ai/again", -1100, -460))
+    (found,) = listed("again", "--prometheus", url, log=log)
+    assert found["cost"]["factor"] == pytest.approx(8, rel=0.05)

@@ -50,6 +50,7 @@ def _empty_page(published: Published, node_name: str | None, is_capture: bool) -
         watched=filed.watched,
         dropped_until=clock_time(filed.dropped_until) if filed.dropped_until else None,
         sources_down=tuple(source.name for source in published.snapshot.sources if not source.up),
+        unseen=filed.unseen,
     )
 
 

@@ -1,4 +1,4 @@
-"""The flags that choose where `top`, `oom` and `doctor` get their answers."""
+"""The flags that choose where `why`, `top`, `oom` and `doctor` get their answers."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -28,6 +28,13 @@ _ca_file = option("--ca-file", type=PATH, metavar="FILE", help="Trust this autho
 _insecure = option("--insecure", is_flag=True, help="Accept any certificate from it.")
 output_option = option(
     "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="What to print."
+)
+log_option = option(
+    "--from",
+    "log_file",
+    type=PATH,
+    metavar="FILE",
+    help="Read an agent's log, a kernel log, or what --output json printed. - is standard input.",
 )
 
 
@@ -106,6 +113,11 @@ def _given(source: ParameterSource, names: Sequence[str]) -> list[str]:
         for parameter in context.command.params
         if parameter.name in names and context.get_parameter_source(parameter.name) is source
     ]
+
+
+def chosen_log(path: Path | None) -> Path | None:
+    """The value of --from, where that is the source."""
+    return path if chosen_flag("log_file", "recording", "url") == "log_file" else None
 
 
 def chosen_flag(*names: str) -> str | None:

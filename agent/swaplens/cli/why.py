@@ -1,27 +1,29 @@
 """`swaplens why`."""
 
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from swaplens.cli.cluster import PLUGIN, exit_if_partial, is_plugin, prometheus_url
 from swaplens.cli.options import option
-from swaplens.cli.origin import OriginFlags, chosen_flag, origin_options, output_option
+from swaplens.cli.origin import OriginFlags, chosen_log, log_option, origin_options, output_option
 from swaplens.cli.prometheus import prometheus_access_options
-from swaplens.cli.values import PATH, Parsed
+from swaplens.cli.values import Parsed
 from swaplens.client.why.window import When, Window, parse_when
 from swaplens.errors import UsageError
 from swaplens.logs import hide_log
 
 if TYPE_CHECKING:
-    from swaplens.client.why.accounts import Inquiry
     from swaplens.client.why.answer import Findings
     from swaplens.client.why.ranking import Sighting
 
 WHEN = Parsed("time", parse_when)
-_CLUSTER_SINCE = timedelta(days=1)
+_SOURCE_FLAGS = (
+    *("url", "ca_file", "insecure", "recording", "log_file", "host_root"),
+    *("context", "kubeconfig", "agent_namespace"),
+)
 
 
 @click.command("why")
@@ -30,13 +32,7 @@ _CLUSTER_SINCE = timedelta(days=1)
 @option("--since", type=WHEN, help="Such as 2h or 03:00.  [default: all; for a cluster's list, 1d]")
 @option("--at", type=WHEN, help="Within 5 min of this time, such as 03:12, 03:12Z or 20m.")
 @output_option
-@option(
-    "--from",
-    "log_file",
-    type=PATH,
-    metavar="FILE",
-    help="Read an agent's log, a kernel log, or what --output json printed. - is standard input.",
-)
+@log_option
 @origin_options
 @option(
     "--prometheus",
@@ -68,7 +64,8 @@ def command(
       journalctl -k | swaplens why --from -
     """
     from swaplens.client.why.accounts import Inquiry
-    from swaplens.client.why.sources import ask_cluster
+    from swaplens.client.why.sources import ask_cluster, ask_log, ask_origin
+    from swaplens.views.terminal import with_progress
     from swaplens.views.why.screen import show
 
     hide_log()
@@ -78,12 +75,11 @@ def command(
     inquiry, is_json = Inquiry(name, namespace, Window(since, at)), output == "json"
     answers = None
     if fleet := origin.fleet():
-        if not name and inquiry.window == Window():
-            inquiry = inquiry._replace(window=Window(since=_CLUSTER_SINCE))
-        needs_details = bool(name) or is_json or at is not None
-        findings, answers = ask_cluster(fleet, inquiry._replace(needs_details=needs_details))
+        findings, answers = ask_cluster(fleet, inquiry, lists_each=is_json)
+    elif log := chosen_log(log_file):
+        findings = ask_log(log, inquiry, with_progress)
     else:
-        findings = _ask_one(origin, log_file, inquiry, announce=is_json)
+        findings = ask_origin(origin.choose(announce=is_json), inquiry)
     findings.check_name()
 
     wanted = findings.detailed(lists_each=is_json)
@@ -94,17 +90,6 @@ def command(
     show(findings, answers.gaps if answers else (), _again(), as_json=is_json)
     if answers:
         exit_if_partial(answers)
-
-
-def _ask_one(
-    origin: OriginFlags, log_file: Path | None, inquiry: "Inquiry", *, announce: bool
-) -> "Findings":
-    from swaplens.client.why.sources import ask_log, ask_origin
-    from swaplens.views.terminal import with_progress
-
-    if chosen_flag("log_file", "recording", "url") == "log_file" and log_file:
-        return ask_log(log_file, inquiry, with_progress)
-    return ask_origin(origin.choose(announce), inquiry)
 
 
 def _add_costs(
@@ -132,13 +117,11 @@ def _target(origin: OriginFlags) -> list[str]:
 
 def _again() -> list[str]:
     """This command with the same source, for a hint."""
-    words, given = (
-        (PLUGIN if is_plugin() else "swaplens").split(),
-        click.get_current_context().params,
-    )
-    words.append("why")
-    flags = {"url": "--url", "recording": "--recording", "log_file": "--from"}
-    flags |= {"context": "--context", "kubeconfig": "--kubeconfig"}
-    words += (word for key, flag in flags.items() if given[key] for word in (flag, str(given[key])))
-    is_cluster = given["cluster"] or given["nodes"] or given["all_namespaces"]
-    return words + ["--cluster"] * bool(is_cluster and not is_plugin())
+    context = click.get_current_context()
+    words = [*(PLUGIN if is_plugin() else "swaplens").split(), "why"]
+    for flag in context.command.params:
+        is_typed = context.get_parameter_source(flag.name or "") is ParameterSource.COMMANDLINE
+        if is_typed and flag.name in _SOURCE_FLAGS and (value := context.params[flag.name]):
+            words += [flag.opts[0]] if value is True else [flag.opts[0], str(value)]
+    is_cluster = any(context.params[name] for name in ("cluster", "nodes", "all_namespaces"))
+    return words + ["--cluster"] * (is_cluster and not is_plugin())

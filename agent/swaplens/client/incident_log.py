@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
@@ -36,6 +36,9 @@ _DOCKER_PIECE = 16 << 10  # In bytes, of which a character takes up to four.
 _KERNEL_CAVEAT = (
     "a kernel log knows pods only by UID, and its times without a zone are read as local"
 )
+
+
+LineProgress = Callable[[Iterable[str], str, str], Iterator[str]]  # With a label and a unit.
 
 
 class Logged(NamedTuple):
@@ -81,6 +84,10 @@ def _of_any_cause(text: bytes, origin: str) -> MemoryIncident:
         return from_kill(msgspec.json.decode(text, type=Incident))
     except (ValueError, RecursionError) as error:
         raise SwaplensError(f"{origin} holds a malformed incident: {error}") from error
+
+
+def log_name(path: Path) -> str:
+    return "standard input" if path == Path("-") else str(path)
 
 
 @contextmanager

@@ -1,18 +1,22 @@
 """What `oom` was asked for, out of one source's history or those of a cluster's nodes."""
 
-import difflib
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from swaplens.client.origins import KillHistory, history_of
+from swaplens.client.incident_log import LineProgress, log_name, open_log, read_log
+from swaplens.client.origins import KillHistory, Origin, history_of
 from swaplens.client.selection import (
+    closest_name,
     counted_kills,
+    has_the_latest,
     incidents_named,
     oldest_first,
     pods_named,
     pods_of_workload,
 )
+from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
 from swaplens.text import some_of
@@ -31,10 +35,26 @@ class FoundKills(NamedTuple):
     other_names: set[str] | None  # Of the pods there, if the name asked for is surely unknown.
     is_current: bool
 
-    def closest_name(self, name: str) -> str | None:
-        bare = name.rpartition("/")[2]
-        others = (self.other_names or set()) - {bare}
-        return next(iter(difflib.get_close_matches(bare, others, n=1)), None)
+    def check_name(self, name: str | None, source: str, otherwise: str) -> None:
+        """A name that nothing knows must not read as a pod that was never killed."""
+        if name and self.other_names is not None:
+            close = closest_name(name, self.other_names)
+            hint = f"; did you mean {close}?" if close else otherwise
+            raise SwaplensError(f"{source} knows no OOM kill and no pod by the name {name}{hint}")
+
+
+def history_in_log(
+    path: Path, about: Sequence[str | None], progress: LineProgress
+) -> tuple[str, KillHistory]:
+    """With the name of its source, as the next one gives it too."""
+    with open_log(path) as lines:
+        incidents, caveat = read_log(progress(lines, "Reading", "lines"), log_name(path), about)
+    return log_name(path), KillHistory(incidents, caveat=caveat)
+
+
+def history_at(origin: Origin) -> tuple[str, KillHistory]:
+    history = origin.history()
+    return origin.name + " (a recording)" * bool(history.top and history.top.is_recording), history
 
 
 def find_kills(history: KillHistory, name: str | None, namespace: str | None) -> FoundKills:
@@ -62,8 +82,6 @@ def find_kills(history: KillHistory, name: str | None, namespace: str | None) ->
 
 
 def ask_for_kills(fleet: "Fleet", name: str | None, namespace: str | None) -> "Answers[FoundKills]":
-    """A node whose agent is stuck gives the kills it has, and counts as a gap too."""
-    from swaplens.client.cluster.answers import Answers, Gap
     from swaplens.client.cluster.fleet import some_answer
     from swaplens.client.cluster.whereabouts import Whereabouts
 
@@ -71,11 +89,11 @@ def ask_for_kills(fleet: "Fleet", name: str | None, namespace: str | None) -> "A
     answers = fleet.ask_about(
         where,
         lambda agent: find_kills(history_of(agent), name, namespace or where.namespace),
-        has_news=lambda found: bool(found.incidents),
+        has_news=lambda found: has_the_latest(
+            (each.time.timestamp() for each in found.incidents if each.time), found.pods
+        ),
     )
-    stuck = (node for node, found in answers.by_node.items() if not found.is_current)
-    gaps = [Gap(node, "agent_down", "its agent may lack the latest kills") for node in stuck]
-    return some_answer(Answers(answers.by_node, [*answers.gaps, *gaps]))
+    return some_answer(answers).doubting(lambda found: not found.is_current, "kills")
 
 
 def merged(answers: "Answers[FoundKills]") -> FoundKills:

@@ -1,5 +1,6 @@
 """Finds the incidents and pods that someone at a terminal asks about."""
 
+import difflib
 import math
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -8,6 +9,7 @@ from swaplens.api.schema.top import Top
 from swaplens.model.identity.pods import Pod
 from swaplens.model.incidents.schema import Culprit, MemoryIncident
 from swaplens.model.oom.incident import Incident
+from swaplens.model.thresholds import RECENT_SECONDS
 
 AnyIncident = TypeVar("AnyIncident", Incident, MemoryIncident)
 
@@ -43,12 +45,30 @@ def counted_kills(top: Top, name: str | None, namespace: str | None, pods: Itera
 def incidents_named(
     incidents: list[AnyIncident], name: str, pods: Iterable[Pod]
 ) -> list[AnyIncident]:
-    """By ID, pod, container or unit, or else by workload, unless a pod has that very name."""
+    """By ID, pod, container or unit, or else by workload, unless a pod has that very name.
+
+    A LeaderWorkerSet's workers are a StatefulSet named after the leader, which is paged for them.
+    """
     if found := [each for each in incidents if name in _names(each)]:
         return found
-    if pods_named(pods, name):
-        return []
-    return [each for each in incidents if name in _qualified(each.namespace, each.workload)]
+    found = [each for each in incidents if name in _qualified(each.namespace, each.workload)]
+    is_pod = bool(pods_named(pods, name))
+    return [each for each in found if not is_pod or each.workload_kind == "StatefulSet"]
+
+
+def has_the_latest(times: Iterable[float], pods: Iterable[Pod]) -> bool:
+    """Whether a node's incidents, by their ends, are of its present pod or the one just before.
+
+    After an older one, a pod of that name may have run and suffered on another node.
+    """
+    created = max((pod.created for pod in pods), default=0)
+    return any(time >= created - RECENT_SECONDS for time in times)
+
+
+def closest_name(name: str, pod_names: set[str]) -> str | None:
+    """The pod that a mistyped name may mean."""
+    bare = name.rpartition("/")[2]
+    return next(iter(difflib.get_close_matches(bare, pod_names - {bare}, n=1)), None)
 
 
 def pods_named(pods: Iterable[Pod], name: str) -> list[Pod]:

@@ -20,6 +20,7 @@ from swaplens.text import size
 TAIL_BYTES = 256 << 10  # Each of vLLM's workers prints a traceback after the error.
 _LOGS = 3  # The run that ended, the one after it, and a file that was just rotated.
 _MOST_HOLDERS = 16
+_FOLDER = "var/log/pods"
 
 Findings = dict[str, AllocationError]  # By container ID.
 
@@ -45,7 +46,7 @@ class _LogSearch(Background):
     def run(self) -> None:
         findings = {}
         for pod, container, end in self._runs:
-            folder = f"var/log/pods/{pod.namespace}_{pod.name}_{pod.uid}/{container}"
+            folder = f"{_FOLDER}/{pod.namespace}_{pod.name}_{pod.uid}/{container}"
             try:
                 if found := find_error(self._host.tails(folder, _LOGS, TAIL_BYTES), end):
                     findings[end.container_id] = found
@@ -69,6 +70,9 @@ class CudaOomCollector(Collector[CudaOoms]):
 
     def collect(self, step: Step, records: Records) -> CudaOoms:
         census, gpus = records.of(Census), records.of(GpuRecord)
+        if step.is_full:  # It takes the logs, and the pods' statuses, which evictions take too.
+            has_logs = self._host.stamp(_FOLDER) is not None
+            self._desk.sees["cuda_oom"] = has_logs and self._desk.sees["eviction"]
         if census.has_changed:
             self._note_ended(census, gpus)
         findings = self._host.observe("cuda_errors", Findings, self._exchange) or {}

@@ -85,6 +85,7 @@ class EvictionCollector(Collector[Evictions]):
         newest = sorted(recent, key=lambda each: each.time or 0)[-MAX_GONE_PODS:]
         self._known = {each.pod.uid: each for each in newest}
         is_watching = self.health.status is not None and self.health.status.last_success is not None
+        self._desk.sees["eviction"] = is_watching
         return Evictions(tuple(newest), self._count.total if is_watching else None)
 
     def _resume(self, kept: Kept) -> None:

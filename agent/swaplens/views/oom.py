@@ -2,16 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 
+import click
 from rich.text import Text
 
+from swaplens.client.cluster.answers import Gap
+from swaplens.client.kills import FoundKills
 from swaplens.client.selection import latest
 from swaplens.model.oom.incident import Incident
-from swaplens.text import counted
+from swaplens.text import counted, printable
+from swaplens.views.cluster import show_listing
 from swaplens.views.incident import incident_lines
-from swaplens.views.kills import list_lines
-from swaplens.views.terminal import FAINT, Page, outside, paragraph
+from swaplens.views.kills import list_lines, no_kill_lines
+from swaplens.views.terminal import FAINT, Page, Terminal, outside, paragraph
 
 _MOST_OTHERS = 5
+
+
+def show_caveats(found: FoundKills) -> None:
+    for caveat in found.caveats:
+        click.echo(printable(f"swaplens: {caveat}"), err=True)
+
+
+def show(
+    found: FoundKills,
+    source: str,
+    gaps: Sequence[Gap],
+    *,
+    name: str | None,
+    namespace: str | None,
+    as_json: bool,
+) -> None:
+    incidents, terminal = found.incidents, Terminal()
+    if found.counted > len(incidents):
+        remark = printable(without_details(found.counted - len(incidents), name, source))
+        if not (as_json or incidents):
+            click.echo(remark)
+            return
+        click.echo(f"swaplens: {remark}", err=True)
+    if as_json:
+        show_listing(incidents, "incidents", gaps)
+    elif not name:
+        within = f" for the namespace {namespace}" if namespace else ""
+        terminal.show(overview(incidents, source + within, found.now, terminal.page))
+    elif incidents:
+        terminal.show(explanation(incidents, source, found.now, terminal.page))
+    else:
+        terminal.show(no_kill_lines(name, found.pods, source, found.now, terminal.page))
 
 
 def without_details(count: int, name: str | None, origin: str) -> str:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from swaplens.model.incidents.schema import MemoryIncident, ProcessUse, WatchedSpan
+from swaplens.model.incidents.schema import Cause, MemoryIncident, ProcessUse, WatchedSpan
 
 
 class IncidentPage(Struct, frozen=True):
@@ -15,6 +15,7 @@ class IncidentPage(Struct, frozen=True):
     watched: tuple[WatchedSpan, ...] = ()  # Oldest first. Between them, only kills are found.
     dropped_until: datetime | None = None  # Up to here, incidents may have made room for newer.
     sources_down: tuple[str, ...] = ()
+    unseen: tuple[Cause, ...] = ()  # The causes that this agent has no means to see.
     incidents: tuple[MemoryIncident, ...] = ()  # Oldest first.
 
 

@@ -1,7 +1,7 @@
 """What the agents of a cluster said, together with what is missing from it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -30,6 +30,12 @@ class Answers(Generic[Answer]):
     @property
     def is_complete(self) -> bool:
         return not self.gaps
+
+    def doubting(self, is_stuck: Callable[[Answer], bool], what: str) -> "Answers[Answer]":
+        """An agent that is stuck gives the `what` that it has, and counts as a gap too."""
+        stuck = (node for node, answer in self.by_node.items() if is_stuck(answer))
+        gaps = (Gap(node, "agent_down", f"its agent may lack the latest {what}") for node in stuck)
+        return Answers(self.by_node, [*self.gaps, *gaps])
 
     @property
     def coverage(self) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from swaplens.api.incidents import incident_page
 from swaplens.api.schema.incidents import IncidentPage
-from swaplens.api.schema.top import Top
+from swaplens.api.schema.top import Top, TopRow
 from swaplens.api.top import top_of
 from swaplens.client.agent_api import AgentPages, OlderAgentError
 from swaplens.client.incident_log import LoggedIncidents
@@ -25,9 +25,11 @@ from swaplens.client.why.window import Period, Window, period_of
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
-from swaplens.model.incidents.schema import MemoryIncident, clock_time, from_kill
+from swaplens.model.incidents.schema import Cause, MemoryIncident, clock_time, from_kill
+from swaplens.model.thresholds import THRASH_BYTES_PER_SECOND
 
 _SHORTEST_GAP_SECONDS = 15  # The agent notes that it watches once in a full pass.
+_LAG_SECONDS = 60  # An agent whose clock is this far behind is asked whether it is stuck.
 
 # Only `agent` and `capture` have watched for every cause.
 Witnessed = Literal["agent", "capture", "older_agent", "one_look", "agent_log", "kernel_log"]
@@ -56,6 +58,9 @@ class Account(Struct, frozen=True, kw_only=True):
     dropped_until: float | None = None
     sources_down: Sequence[str] = ()
     undetailed_kills: int = 0  # Counted by the metrics, with no incident kept.
+    unseen: Sequence[Cause] = ()  # What this agent has no means to see.
+    swapping: Sequence[TopRow] = ()  # Of the named pods: fast swap-in now, with no incident open.
+    is_stuck: bool = False
     caveat: str = ""
 
     @property
@@ -96,7 +101,7 @@ def _account(
     name, namespace, now = inquiry.name, inquiry.namespace, page.time.timestamp()
     pods: Sequence[Pod] = ()
     top, caveat = None, ""
-    if inquiry.needs_details:
+    if inquiry.needs_details or (witnessed == "agent" and now < time.time() - _LAG_SECONDS):
         try:
             pods, top = look()
         except SwaplensError as error:  # An agent that is stuck still serves its incidents.
@@ -119,6 +124,7 @@ def _account(
 
     found = [each if inquiry.needs_details else brief(each) for each in own if is_asked(each)]
     counted = counted_kills(top, name, namespace, named_pods) if top else 0
+    is_unexplained = asked.overlaps(Period(now, now)) and not any(each.is_open for each in own)
     return Account(
         witnessed=witnessed,
         node=page.node,
@@ -135,8 +141,18 @@ def _account(
         dropped_until=page.dropped_until.timestamp() if page.dropped_until else None,
         sources_down=page.sources_down,
         undetailed_kills=max(counted - sum(each.cause == "oom_kill" for each in own), 0),
+        unseen=page.unseen,
+        swapping=_swapping(top, named_pods) if top and is_unexplained else (),
+        is_stuck=bool(caveat),
         caveat=caveat,
     )
+
+
+def _swapping(top: Top, pods: Sequence[Pod]) -> list[TopRow]:
+    """SwaplensInferenceSlowed pages for these with no stall, while an incident takes one."""
+    keys = {(pod.namespace, pod.name) for pod in pods}
+    rows = (row for row in top.containers if (row.namespace, row.pod) in keys)
+    return [row for row in rows if (row.thrash_bytes_per_second or 0) > THRASH_BYTES_PER_SECOND]
 
 
 def unwatched(account: Account) -> list[Period]:

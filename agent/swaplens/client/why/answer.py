@@ -1,10 +1,10 @@
 """The whole answer of `why`, from the accounts of its sources."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from swaplens.client.selection import closest_name
 from swaplens.client.why.accounts import Account, Inquiry
 from swaplens.client.why.ranking import Sighting, Trouble, most_telling, sightings, worst_first
 from swaplens.errors import SwaplensError
@@ -50,10 +50,8 @@ class Findings:
             return
         if any(each.witnessed in ("agent_log", "kernel_log") or each.caveat for each in accounts):
             return  # These cannot list their pods.
-        bare = name.rpartition("/")[2]
-        names = {other for each in accounts for other in each.other_names} - {bare}
-        close = difflib.get_close_matches(bare, names, n=1)
-        hint = f"did you mean {close[0]}?" if close else "it may be on another node, or long gone"
+        close = closest_name(name, {other for each in accounts for other in each.other_names})
+        hint = f"did you mean {close}?" if close else "it may be on another node, or long gone"
         raise SwaplensError(f"no incident and no pod is named {name} on {self.source}; {hint}")
 
     def add_fixes(

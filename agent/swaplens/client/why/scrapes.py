@@ -1,6 +1,7 @@
 """Asks Prometheus for the scrapes around an incident."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 from swaplens.advise.history.prometheus import Prometheus, SampledSeries
@@ -24,12 +25,15 @@ def measure_cost(server: Prometheus, matchers: Sequence[str], sighting: Sighting
     during = Period(max(whole.start, whole.end - _LONGEST_SECONDS), whole.end)
 
     def scrapes(*selection: str) -> list[SampledSeries]:
-        found = []
+        joined: defaultdict[frozenset[tuple[str, str]], list[tuple[float, float]]]
+        joined = defaultdict(list)
         reads = [Period(whole.start - _LONGEST_SECONDS, whole.start), during]
         for read in [Period(reads[0].start, whole.end)] if during == whole else reads:
             seconds = math.ceil(read.end - read.start)
             selector = f"{{{', '.join((*selection, *matchers))}}}[{seconds}s]"
-            found += server.samples(selector, read.end, _TIMEOUT_SECONDS)
+            for series in server.samples(selector, read.end, _TIMEOUT_SECONDS):
+                joined[frozenset(series.labels.items())] += series.samples
+        found = [SampledSeries(dict(key), sorted(set(samples))) for key, samples in joined.items()]
         if len({series.labels.get("cluster") for series in found} - {None}) > 1:
             raise SwaplensError(f"{server.url} has this pod in several clusters: give --match")
         return [series for series in found if series.samples]
@@ -56,6 +60,7 @@ def measure_cost(server: Prometheus, matchers: Sequence[str], sighting: Sighting
         _felt(Sighting(other, account))
         for other in (*account.incidents, *account.at_other_times)
         if (other.namespace, other.pod) == (incident.namespace, incident.pod)
+        and other.cause != "shm_full"  # It slows nothing, and may last for good.
         and other.time
         and other.time < incident.time
     )

@@ -1,17 +1,21 @@
 """Puts an inquiry to an agent, a capture, a node, a log or a cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from swaplens.client.incident_log import open_log, read_incidents
+from swaplens.client.incident_log import LineProgress, log_name, open_log, read_incidents
 from swaplens.client.origins import AgentOrigin, CaptureOrigin, NodeOrigin, Origin
+from swaplens.client.selection import has_the_latest
 from swaplens.client.why.accounts import Account, Inquiry, ask_agent, read_logged, read_published
 from swaplens.client.why.answer import Findings
+from swaplens.client.why.window import Window, period_of
 
 if TYPE_CHECKING:
     from swaplens.client.cluster.answers import Answers
     from swaplens.client.cluster.fleet import Fleet
+
+_CLUSTER_LIST = Window(since=timedelta(days=1))
 
 
 def ask_origin(origin: Origin, inquiry: Inquiry) -> Findings:
@@ -26,28 +30,35 @@ def ask_origin(origin: Origin, inquiry: Inquiry) -> Findings:
     )
 
 
-def ask_log(
-    path: Path, inquiry: Inquiry, progress: Callable[[Iterable[str], str, str], Iterator[str]]
-) -> Findings:
-    source = "standard input" if path == Path("-") else str(path)
+def ask_log(path: Path, inquiry: Inquiry, progress: LineProgress) -> Findings:
+    source = log_name(path)
     with open_log(path) as lines:
         about = inquiry.name, inquiry.namespace
         logged = read_incidents(progress(lines, "Reading", "lines"), source, about)
     return Findings(inquiry, source, [read_logged(logged, inquiry)])
 
 
-def ask_cluster(fleet: "Fleet", inquiry: Inquiry) -> tuple[Findings, "Answers[Account]"]:
+def ask_cluster(
+    fleet: "Fleet", inquiry: Inquiry, *, lists_each: bool
+) -> tuple[Findings, "Answers[Account]"]:
     from msgspec.structs import replace
 
     from swaplens.client.cluster.fleet import some_answer
 
+    is_about_a_moment = inquiry.window.at is not None
+
+    def has_news(account: Account) -> bool:
+        ends = [period_of(each, account.now).end for each in account.incidents]
+        return bool(ends) if is_about_a_moment else has_the_latest(ends, account.named_pods)
+
     if inquiry.name:
         where = fleet.locate(inquiry.name, inquiry.namespace)
         inquiry = inquiry._replace(namespace=inquiry.namespace or where.namespace)
-        answers = fleet.ask_about(
-            where, lambda agent: ask_agent(agent, inquiry), has_news=lambda a: bool(a.incidents)
-        )
+        answers = fleet.ask_about(where, lambda agent: ask_agent(agent, inquiry), has_news=has_news)
     else:
+        window = _CLUSTER_LIST if inquiry.window == Window() else inquiry.window
+        inquiry = inquiry._replace(window=window, needs_details=lists_each or is_about_a_moment)
         answers = fleet.ask(lambda agent: ask_agent(agent, inquiry))
-    accounts = [replace(each, node=node) for node, each in some_answer(answers).by_node.items()]
+    answers = some_answer(answers).doubting(lambda account: account.is_stuck, "incidents")
+    accounts = [replace(each, node=node) for node, each in answers.by_node.items()]
     return Findings(inquiry, answers.coverage, accounts, answers.is_complete), answers

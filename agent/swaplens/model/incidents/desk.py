@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from swaplens.model.incidents.schema import Ending, MemoryIncident, WatchedSpan
+from swaplens.model.incidents.schema import Cause, Ending, MemoryIncident, WatchedSpan
 from swaplens.model.incidents.stored import decode_incident
 from swaplens.model.journal import Entry
 
@@ -27,6 +27,7 @@ class Filed(Struct, frozen=True):
     watched: tuple[WatchedSpan, ...] = ()  # The last one ends about now.
     dropped_until: float | None = None  # The time of the newest incident that made room.
     markers: Mapping[tuple[str, ...], Marker] = {}  # The recent ones, by container and cause.
+    unseen: tuple[Cause, ...] = ()
 
 
 class Desk:
@@ -35,6 +36,8 @@ class Desk:
     def __init__(self) -> None:
         self.drafts: dict[str, Draft] = {}
         self.entries: dict[str, Entry] = {}  # Oldest first, with those of earlier runs.
+        # Whether each of these can be seen. Its collector says so, if that runs at all.
+        self.sees: dict[Cause, bool] = {"eviction": False, "cuda_oom": False, "shm_full": True}
 
     def report(self, incident: MemoryIncident, *, with_culprits: bool = False) -> None:
         """Open an incident, or replace the one with its ID. One with an `end` has ended.

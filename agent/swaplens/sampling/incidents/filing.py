@@ -74,7 +74,8 @@ class FilingCollector(Collector[Filed]):
         finally:
             if has_changed or step.is_full:
                 self._publish(step, has_changed=has_changed)
-        return structs.replace(self._filed, watched=tuple(self._watched))
+        unseen = tuple(cause for cause, is_seen in self._desk.sees.items() if not is_seen)
+        return structs.replace(self._filed, watched=tuple(self._watched), unseen=unseen)
 
     def after_error(self, last: Filed) -> Filed:
         return self._filed

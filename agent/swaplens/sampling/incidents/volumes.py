@@ -49,15 +49,20 @@ class VolumeCollector(Collector[FullVolumes]):
         self._volumes: dict[str, _Volume] = {}
         self._open: dict[str, _Open] = {}
         self._found: Mapping[str, Fullness] | None = None
+        self._has_read = False  # An unprivileged agent never does.
 
     def collect(self, step: Step, records: Records) -> FullVolumes:
         gauge, census = self._gauge, records.of(Census)
+        was_asked = bool(self._volumes)
         if step.is_full or census.has_changed:
             self._choose(records)
         if gauge:
             gauge.raise_if_crashed()
         read = (lambda: gauge.latest) if gauge else None
         found = self._host.observe("volumes", Fullnesses, read)
+        self._has_read |= bool(found)
+        if self._has_read or (step.is_full and was_asked):
+            self._desk.sees["shm_full"] = self._has_read
         if step.is_full or found is not self._found:
             self._found = found
             for key, fullness in (found or {}).items():

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from swaplens.client.why.accounts import Account, Witnessed, unwatched
 from swaplens.client.why.window import Period
-from swaplens.text import counted, some_of
+from swaplens.model.thresholds import EPISODE_OPEN_SECONDS, STALL_RATIO
+from swaplens.text import counted, size, some_of
 from swaplens.views.why.clock import from_to, moment
 
 _UNSEEN = "thrashing, pressure and evictions"
@@ -19,7 +20,9 @@ _CANNOT_KNOW: dict[Witnessed, str] = {
 
 def watching(accounts: Sequence[Account]) -> str:
     """For an answer with no incident: the time for which that can be trusted, if any."""
-    if any(each.witnessed in _CANNOT_KNOW or not each.watched for each in accounts):
+    if any(
+        each.witnessed in _CANNOT_KNOW or not each.watched or each.swapping for each in accounts
+    ):
         return ""
     if len(accounts) > 1:
         whole = sum(not unwatched(each) for each in accounts)
@@ -40,14 +43,14 @@ def blind_spots(accounts: Sequence[Account]) -> list[str]:
     """One line for all the nodes that share one."""
     nodes = defaultdict(list)
     for account in accounts:
-        for line in _of_one(account, is_alone=len(accounts) == 1):
+        for line in (*_in_time(account, is_alone=len(accounts) == 1), *_in_kind(account)):
             nodes[line].append(account.node or "")
     if len(accounts) == 1:
         return list(nodes)
     return [f"{some_of(sorted(names))}: {line}" for line, names in nodes.items()]
 
 
-def _of_one(account: Account, *, is_alone: bool) -> Iterator[str]:
+def _in_time(account: Account, *, is_alone: bool) -> Iterator[str]:
     if account.asked.start > account.now:
         yield f"That time is still to come: this source ends at {moment(account.now)}."
     elif account.witnessed in _CANNOT_KNOW:
@@ -67,8 +70,20 @@ def _of_one(account: Account, *, is_alone: bool) -> Iterator[str]:
         yield f"Incidents {until} may have made room for newer ones."
     if account.asked != Period() and (timeless := sum(not i.time for i in account.at_other_times)):
         yield f"{counted(timeless, 'kill')} of unknown time left out: ask without --since and --at."
+
+
+def _in_kind(account: Account) -> Iterator[str]:
     if account.undetailed_kills:
         yield f"{counted(account.undetailed_kills, 'more OOM kill')} counted, with no details kept."
+    for row in account.swapping:
+        yield (
+            f"{row.namespace}/{row.pod}/{row.container} reads"
+            f" {size(row.thrash_bytes_per_second or 0)}/s back from swap now. At its own limit,"
+            f" that is an incident only after {EPISODE_OPEN_SECONDS} s with a stall over"
+            f" {STALL_RATIO:.0%}, but it can slow a server with less: then raise the limit."
+        )
+    if account.unseen and account.witnessed in ("agent", "capture"):
+        yield f"It cannot see {' or '.join(account.unseen)} (see docs/incidents.md)."
     if account.sources_down:
         yield f"It cannot read {', '.join(account.sources_down)} now: see `swaplens doctor`."
     if account.caveat:

@@ -11,7 +11,7 @@ from swaplens.client.cluster.answers import Gap
 from swaplens.client.why.answer import MOST_DETAILED, Findings
 from swaplens.client.why.ranking import Sighting, worst_first
 from swaplens.client.why.window import Period
-from swaplens.text import counted, printable
+from swaplens.text import counted, printable, timestamp
 from swaplens.views.cluster import show_listing
 from swaplens.views.kills import endings
 from swaplens.views.terminal import BAD, FAINT, WARY, Page, Terminal, outside, paragraph
@@ -86,7 +86,11 @@ def _overview(
         yield from paragraph(outside(f"Costs are not known: {findings.cost_problem}", WARY), page)
     worst = shown[0].last.incident
     name = f"{worst.namespace}/{worst.pod}" if worst.pod else worst.id
-    yield outside(f"To explain the worst: {shlex.join([*again, name])}")
+    words = [*again, name]
+    if findings.inquiry.window.at is not None:  # The name alone would explain its latest incident.
+        asked = shown[0].last.account.asked
+        words += ["--at", timestamp((asked.start + asked.end) / 2)]
+    yield outside(f"To explain the worst: {shlex.join(words)}")
 
 
 def _quiet(findings: Findings, page: Page) -> Iterator[Text]:

@@ -77,12 +77,12 @@ class LimitMender(Mender):
 
     def _in_place(self, pod: PodNow, container: Container, limit: int) -> Iterator[FixStep]:
         if (today := container.memory.limit or 0) >= limit:
-            yield FixStep(f"The pod's limit has been raised to {size(today)} since.")
+            yield FixStep(f"The limit of the pod has been raised to {size(today)} since.")
         elif pod.can_resize and container.role != "init":
             how = "which restarts it" if container.name in pod.restarts_to_resize else "in place"
-            says = f"Now: raise its limit from {size(today)} to {size(limit)}, {how}."
+            says = f"Now: raise its limit from {size(today)} to {size(limit)}, {how}"
             if container.role is None and container is not pod.spec.containers[-1]:
-                says += " If it is a sidecar, write initContainers for containers."
+                says = f"For a sidecar, write initContainers for containers. {says}"
             command = remedy.resize_command(
                 namespace=pod.spec.key.namespace,
                 pod=self._incident.pod or "",
@@ -92,7 +92,7 @@ class LimitMender(Mender):
                 sidecar=container.role == "sidecar",
                 kubectl=self._kubectl,
             )
-            yield FixStep(says, command)
+            yield self._step(says, command)
 
     def _make_it_last(
         self, key: WorkloadKey, template: TemplateNow | None, name: str, limit: int

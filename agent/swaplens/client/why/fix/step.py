@@ -58,7 +58,13 @@ class Mender:
             kubectl=self._kubectl,
         )
         effect = "for its next pods" if key.kind in PATCHABLE[3:] else "with a restart"
-        return FixStep(f"{says} in {where}, {effect}.", command)
+        return self._step(f"{says} in {where}, {effect}", command, is_certain=template.is_certain)
+
+    def _step(self, says: str, command: str, *, is_certain: bool = True) -> FixStep:
+        """A command is a comment where the value that it replaces may have been raised unseen."""
+        if is_certain and self._account.witnessed != "capture":
+            return FixStep(f"{says}.", command)
+        return FixStep(f"{says}, unless it has more.", f"# {command}")
 
     def _no_command(self) -> str:
         if self._account.witnessed in ("agent_log", "kernel_log"):
