@@ -3,6 +3,7 @@
 import functools
 import gc
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,11 +16,10 @@ from swaplens.api.server import Address, Certificate, Server
 from swaplens.collector import Published
 from swaplens.doctor.served import NodeCheckup, capture_checkup
 from swaplens.health import Vitals
-from swaplens.host.process import lock_in_memory
+from swaplens.host.process import keep_heap_small, lock_in_memory
 from swaplens.kube.events import EventWriter
 from swaplens.logs import log
 from swaplens.sampling.live import NodeSettings, open_node
-from swaplens.sampling.replay import Replay, from_first_kill, in_real_time
 from swaplens.sampling.sampler import TICK_SECONDS, Sampler
 from swaplens.store.database import IncidentStore
 from swaplens.store.output import LineWriter
@@ -37,6 +37,8 @@ def serve_node(
     state_dir: Path | None,
     events: bool,
 ) -> None:
+    if sys.platform == "linux":
+        keep_heap_small()
     endpoints = Endpoints(node.node_name)
     server = Server(listen, endpoints, certificate, api_is_open=api_is_open)
     server.start()
@@ -64,6 +66,9 @@ def serve_capture(
     path: Path, listen: Address, *, on_start: Callable[[Address, Published], None]
 ) -> None:
     """Play the capture in a loop."""
+    # Imported here, since the agent of a node would carry the archive's libraries for nothing.
+    from swaplens.sampling.replay import Replay, from_first_kill, in_real_time
+
     endpoints = Endpoints(Replay(path).manifest.node_name, is_capture=True)
     endpoints.offer("doctor", functools.partial(capture_checkup, path))
     server = Server(listen, endpoints, api_is_open=True)

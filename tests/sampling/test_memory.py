@@ -257,3 +257,19 @@ def test_what_is_missing_is_said_once_and_the_rest_is_exported(node, watch, capl
 def test_a_source_that_is_switched_off_has_no_series(node, watch):
     scrape = watch(node, pods_file=False, kernel_log=False).scrape
     assert scrape.by("source", "source_up") == {"cgroups": 1, "node": 1}
+
+
+def test_a_change_in_any_one_file_of_an_idle_container_is_seen(node, watch):
+    cgroup = node.add_pod("web")["server"].cgroup
+    agent = watch(node).tick(20)
+    for change, name, value in (
+        ({"limit": 5 * GIB}, "memory_limit_bytes", 5 * GIB),
+        ({"swap_limit": MIB}, "swap_limit_bytes", MIB),
+        ({"swap_peak": PAGE}, "swap_peak_bytes", PAGE),
+        ({"swap_events": (3, 0)}, "swap_events_total", 3),
+        ({"stall": (2_000_000, 0)}, "memory_stall_seconds_total", 2),
+        ({"io_stall": (4_000_000, 0)}, "io_stall_seconds_total", 4),
+        ({"pgmajfault": 7}, "major_faults_total", 7),
+    ):
+        cgroup.set(**change)
+        assert agent.tick(10).scrape.total(f"container_{name}") == value, name

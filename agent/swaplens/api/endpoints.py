@@ -4,8 +4,7 @@ import io
 import sys
 import threading
 import time
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 
 import msgspec
@@ -18,9 +17,9 @@ from swaplens.api.top import top_of
 from swaplens.collector import Published
 
 if sys.platform == "linux":
-    from isal.igzip import compress
+    from isal.isal_zlib import compressobj
 else:  # For `demo`.
-    from gzip import compress
+    from zlib import compressobj
 
 STALE_SECONDS = 10.0
 _JSON = "application/json"
@@ -34,12 +33,12 @@ class Endpoints:
         self._node_name = node_name
         self._is_capture = is_capture
         self._started = time.monotonic()
-        self._pages: dict[str, tuple[str, Callable[[Published], bytes]]] = {
-            "/metrics": (CONTENT_TYPE, Exposition().render),
-            "/api/v1/oom": (_JSON, lambda published: b"[%b]" % b",".join(published.incidents)),
-            "/api/v1/pods": (_JSON, _pods),
-            "/api/v1/processes": (_JSON, processes_json),
-            "/api/v1/top": (_JSON, self._top),
+        self._pages: dict[str, tuple[str, Callable[[Published], Iterable[bytes]]]] = {
+            "/metrics": (CONTENT_TYPE, Exposition().parts),
+            "/api/v1/oom": (_JSON, _kills),
+            "/api/v1/pods": (_JSON, lambda published: [_pods(published)]),
+            "/api/v1/processes": (_JSON, lambda published: [processes_json(published)]),
+            "/api/v1/top": (_JSON, lambda published: [self._top(published)]),
         }
         self._offered: dict[str, tuple[threading.Lock, Callable[[Published], bytes]]] = {}
         # However many clients ask, a page is made once for each snapshot.
@@ -87,21 +86,14 @@ class Endpoints:
                 self._rendered = {key: b for key, b in self._rendered.items() if key[0] == kept}
                 self._rendered_from = published
             if (body := self._rendered.get((path, takes_gzip))) is None:
-                body = render(published)
-                body = self._rendered[path, takes_gzip] = compress(body, 1) if takes_gzip else body
+                body = self._rendered[path, takes_gzip] = _body(render(published), takes_gzip)
         return Response(body, content_type, is_gzipped=takes_gzip)
 
     def _incidents(self, published: Published, takes_gzip: bool) -> Response:
         """Compressed as it is made, never kept, and in no scrape's way: it can be megabytes."""
         parts = incident_page_parts(published, self._node_name, is_capture=self._is_capture)
-        with self._listing, io.BytesIO() as body:
-            if takes_gzip:
-                packer = zlib.compressobj(1, wbits=_GZIP_BITS)
-                body.writelines(map(packer.compress, parts))
-                body.write(packer.flush())
-            else:
-                body.writelines(parts)
-            return Response(body.getvalue(), _JSON, is_gzipped=takes_gzip)
+        with self._listing:
+            return Response(_body(parts, takes_gzip), _JSON, is_gzipped=takes_gzip)
 
     def _top(self, published: Published) -> bytes:
         sinks = published.vitals.sink.statuses()
@@ -113,6 +105,24 @@ class Endpoints:
             records=published.records,
         )
         return msgspec.json.encode(top)
+
+
+def _body(parts: Iterable[bytes], takes_gzip: bool) -> bytes:
+    with io.BytesIO() as body:
+        if takes_gzip:
+            packer = compressobj(1, wbits=_GZIP_BITS)
+            body.writelines(map(packer.compress, parts))
+            body.write(packer.flush())
+        else:
+            body.writelines(parts)
+        return body.getvalue()
+
+
+def _kills(published: Published) -> Iterable[bytes]:
+    yield b"["
+    for index, incident in enumerate(published.incidents):
+        yield b"," + incident if index else incident
+    yield b"]"
 
 
 def _pods(published: Published) -> bytes:

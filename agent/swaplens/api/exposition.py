@@ -4,7 +4,8 @@ Label text is the bulk of a scrape and seldom changes, so each column keeps a `%
 lines and a scrape only fills in the values.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from swaplens.api.metrics import METRICS
@@ -19,31 +20,27 @@ _SKIP = "%.0a"  # Takes a value and prints nothing.
 
 
 class _Lines:
-    """The text of one column, rebuilt only as far as it has changed."""
+    """The template of one column, rebuilt only when its series change."""
 
     def __init__(self, metric: Metric[Any]) -> None:
         self._metric = metric
         self._keys: Sequence[Key] = []
-        self._values: Sequence[float | None] = []
         self._types: list[type] = []
-        self._template = self._text = b""
+        self._template = b""
 
     def render(self, column: Series, label_text: dict[tuple[Key, Key], str]) -> bytes:
         keys, values, suffix = column
-        same_keys = keys == self._keys
-        if same_keys and values == self._values:
-            return self._text
         types: list[type] = list(map(type, values))
-        if not same_keys or types != self._types:
+        if types != self._types or (keys is not self._keys and keys != self._keys):
             self._template = "".join(
                 _SKIP if value is None else self._line(key + suffix, value, label_text)
                 for key, value in zip(keys, values, strict=True)
             ).encode(errors="replace")
-        self._keys, self._values, self._types = keys, values, types
-        self._text = self._template % tuple(values)
-        if self._metric.name.endswith("_limit_bytes"):
-            self._text = self._text.replace(b" inf\n", b" +Inf\n")
-        return self._text
+        self._keys, self._types = keys, types
+        text = self._template % tuple(values)
+        if self._metric.name.endswith("_limit_bytes") and math.inf in values:
+            return text.replace(b" inf\n", b" +Inf\n")
+        return text
 
     def _line(self, key: Key, value: float, label_text: dict[tuple[Key, Key], str]) -> str:
         names = self._metric.labels
@@ -60,18 +57,19 @@ class Exposition:
         self._lines: dict[tuple[str, Key], _Lines] = {}
 
     def render(self, published: Published) -> bytes:
+        return b"".join(self.parts(published))
+
+    def parts(self, published: Published) -> Iterator[bytes]:
+        """The page in pieces, so that it can be compressed without ever being whole."""
         label_text: dict[tuple[Key, Key], str] = {}
-        parts = []
         snapshot, health = (METRICS, published.snapshot), (HEALTH_METRICS, published.vitals)
         for metrics, record in [snapshot, *published.metrics, health]:
             for metric in metrics:
                 if any(texts := self._texts(metric, record, label_text)):
                     name = metric.name
-                    parts.append(
-                        f"# HELP {name} {metric.help}\n# TYPE {name} {metric.type}\n".encode()
-                    )
-                    parts += texts
-        return b"".join([*parts, published.vitals.render()])
+                    yield f"# HELP {name} {metric.help}\n# TYPE {name} {metric.type}\n".encode()
+                    yield from texts
+        yield published.vitals.render()
 
     def _texts(
         self, metric: Metric[Any], record: Any, label_text: dict[tuple[Key, Key], str]

@@ -1,8 +1,22 @@
-"""Keeps the agent's own code in RAM."""
+"""The agent's own memory: its code stays in RAM, and its heap stays small."""
 
 import os
 
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # See mallopt(3).
+
+
+def keep_heap_small() -> None:
+    """Call it before any thread starts.
+
+    glibc gives each thread a heap of its own, and once it has freed a large block, such as a
+    page of incidents, it keeps later ones of that size instead of handing them back.
+    """
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 512 << 10)
 
 
 def lock_in_memory() -> str:

@@ -1,8 +1,7 @@
 """Reads one file across many cgroups at a time, and reports those that are bad."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from swaplens.health import Health
 from swaplens.host.interface import Host
@@ -11,7 +10,6 @@ from swaplens.kernel.cgroup_tree import MOUNT
 Parsed = TypeVar("Parsed")
 
 SHORT_FILE_SIZE = 400
-_NOTHING = (None, None)
 
 
 def files(paths: Iterable[str], name: str) -> list[str]:
@@ -34,11 +32,10 @@ class CgroupReader:
         self._host = host
         self._health = health
         self._names: dict[str, _FileNames] = {}
-        self._parsed: dict[str, tuple[bytes, Any]] = {}  # Each file's last text, and its value.
 
     def forget(self, path: str) -> None:
         for names in self._names.values():
-            self._parsed.pop(names.pop(path, ""), None)
+            names.pop(path, None)
 
     def _files(self, paths: Sequence[str], name: str) -> list[str]:
         if name not in self._names:
@@ -55,25 +52,6 @@ class CgroupReader:
         named = self._files(paths, name)
         return self._parse_each(named, self._host.read_held(named, size, self._unreadable), parse)
 
-    def _changed_column(
-        self,
-        paths: Sequence[str],
-        name: str,
-        parse: Callable[[bytes], Parsed],
-        size: int = SHORT_FILE_SIZE,
-    ) -> list[Parsed | None]:
-        """As `_column`, for a file that is costly to parse: only new text is."""
-        named, parsed = self._files(paths, name), self._parsed
-        texts, values = self._host.read_held(named, size, self._unreadable), []
-        for file, text in zip(named, texts, strict=True):
-            known, value = parsed.get(file, _NOTHING)
-            if text != known:
-                value = self._parse(file, text, parse)
-                if text and value is not None:
-                    parsed[file] = (text, value)
-            values.append(value)
-        return values
-
     def _once(self, path: str, name: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
         (file,) = files([path], name)
         try:
@@ -85,8 +63,6 @@ class CgroupReader:
     def _parse_each(
         self, named: Sequence[str], texts: Sequence[bytes | None], parse: Callable[[bytes], Parsed]
     ) -> list[Parsed | None]:
-        with suppress(ValueError, OverflowError):
-            return [None if text is None else parse(text) for text in texts]
         return [self._parse(file, text, parse) for file, text in zip(named, texts, strict=True)]
 
     def _parse(

@@ -1,8 +1,11 @@
-"""Reads the memory files of cgroups, one file across many cgroups at a time."""
+"""Reads the memory files of cgroups."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from typing import Any
+
+from msgspec import structs
 
 from swaplens.health import Health
 from swaplens.host.interface import Host
@@ -19,9 +22,8 @@ from swaplens.model.readings import Reading, Stat
 
 _FAST_SIZE = 32  # Files read every second may use the reserved quarter of the descriptors.
 _STAT_SIZE = 8192
-_READ_TOGETHER = 8
 _parse_swap_events = lru_cache(maxsize=256)(NamedParser("max fail"))
-_NO_PRESSURE = Pressure()
+_NO_PRESSURE, _NO_STAT = Pressure(), Stat()
 
 
 class CgroupFiles(CgroupReader):
@@ -29,6 +31,27 @@ class CgroupFiles(CgroupReader):
         super().__init__(host, health)
         self.page_size = host.page_size
         self._parse_stat = partial(parse_stat, page_size=host.page_size)
+        # In the order of reading. The peaks come first, so that one that is still growing never
+        # seems to have shrunk. Demand is the usage less a part of the stat, so those two adjoin.
+        self._container_parsers: dict[str, Callable[[bytes], Any]] = {
+            "memory.max": parse_limit,
+            "memory.swap.max": parse_limit,
+            "memory.peak": parse_count,
+            "memory.swap.peak": parse_count,
+            "memory.swap.current": parse_count,
+            "memory.current": parse_count,
+            "memory.stat": self._parse_stat,
+            "memory.swap.events": _parse_swap_events,
+            "memory.pressure": parse_pressure,
+            "io.pressure": parse_pressure,
+        }
+        self._container_files: dict[str, list[str]] = {}
+        self._last: dict[str, tuple[int, Reading]] = {}  # With the hash of the texts behind it.
+
+    def forget(self, path: str) -> None:
+        super().forget(path)
+        self._container_files.pop(path, None)
+        self._last.pop(path, None)
 
     def usages(self, paths: Sequence[str]) -> Sequence[int | None]:
         return self._counts(paths, "memory.current", _FAST_SIZE)
@@ -69,53 +92,37 @@ class CgroupFiles(CgroupReader):
         ]
 
     def containers(self, paths: Sequence[str]) -> list[Reading]:
-        limits = self._column(paths, "memory.max", parse_limit)
-        swap_limits = self._column(paths, "memory.swap.max", parse_limit)
-        for index, path in enumerate(paths):
-            # crun puts the limits on a child. Under containerd it shows by what it leaves as the
-            # swap limit here: none, or the memory limit.
-            if "/crio-" in path or swap_limits[index] in (limits[index], math.inf):
-                for column, name in ((limits, "memory.max"), (swap_limits, "memory.swap.max")):
-                    inner = self._once(f"{path}/container", name, parse_limit)
-                    column[index] = _least(column[index], inner)
-        # The peaks come first, so that one that is still growing never seems to have shrunk.
-        peaks = self._counts(paths, "memory.peak")
-        swap_peaks = self._counts(paths, "memory.swap.peak")
-        swaps = self._counts(paths, "memory.swap.current")
-        usages, stats = self._usage_and_stats(paths)
-        refusals = [r or {} for r in self._column(paths, "memory.swap.events", _parse_swap_events)]
-        stalls, io_stalls = (self._stalls(paths, f"{kind}.pressure") for kind in ("memory", "io"))
-        return [
-            Reading(
-                usage=usages[index],
-                swap=swaps[index],
-                limit=limits[index],
-                swap_limit=swap_limits[index],
-                swap_peak=swap_peaks[index],
-                swap_max_events=refusals[index].get("max"),
-                swap_fail_events=refusals[index].get("fail"),
-                stat=stats[index],
-                stall_some=stalls[index].some,
-                stall_full=stalls[index].full,
-                io_stall=io_stalls[index].some,
-                peak=peaks[index],
-            )
-            for index in range(len(paths))
-        ]
+        """One whose files read as they did last time gets the very same reading."""
+        return [self._with_inner_limits(path, self._container(path)) for path in paths]
 
-    def _usage_and_stats(self, paths: Sequence[str]) -> tuple[list[int | None], list[Stat]]:
-        """Demand is the one less a part of the other, so both must be of one instant."""
-        usages: list[int | None] = []
-        stats: list[Stat] = []
-        for start in range(0, len(paths), _READ_TOGETHER):
-            some = paths[start : start + _READ_TOGETHER]
-            usages += self._counts(some, "memory.current")
-            stats += self.stats(some)
-        return usages, stats
+    def _container(self, path: str) -> Reading:
+        parsers = self._container_parsers
+        if not (files := self._container_files.get(path)):
+            files = self._container_files[path] = [self._files([path], name)[0] for name in parsers]
+        texts = self._host.read_held(files, _STAT_SIZE, self._unreadable)
+        digest, last = hash(tuple(texts)), self._last.get(path)
+        if last and last[0] == digest:
+            return last[1]
+        values = list(map(self._parse, files, texts, parsers.values()))
+        reading = _container_reading(dict(zip(parsers, values, strict=True)))
+        if values.count(None) == texts.count(None):  # A malformed file is an error each time.
+            self._last[path] = (digest, reading)
+        return reading
 
-    def _stalls(self, paths: Sequence[str], name: str) -> list[Pressure]:
-        stalls = self._changed_column(paths, name, parse_pressure)
-        return [stall or _NO_PRESSURE for stall in stalls]
+    def _with_inner_limits(self, path: str, reading: Reading) -> Reading:
+        """crun puts the limits on a child.
+
+        Under containerd it shows by what it leaves as the swap limit here: none, or the memory
+        limit.
+        """
+        if "/crio-" not in path and reading.swap_limit not in (reading.limit, math.inf):
+            return reading
+        inner = partial(self._once, f"{path}/container", parse=parse_limit)
+        return structs.replace(
+            reading,
+            limit=_least(reading.limit, inner("memory.max")),
+            swap_limit=_least(reading.swap_limit, inner("memory.swap.max")),
+        )
 
     def swap_peak(self, path: str) -> int | None:
         return self._once(path, "memory.swap.peak", parse_count)
@@ -130,8 +137,29 @@ class CgroupFiles(CgroupReader):
         )
 
     def stats(self, paths: Sequence[str]) -> list[Stat]:
-        stats = self._changed_column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
-        return [stat or Stat() for stat in stats]
+        stats = self._column(paths, "memory.stat", self._parse_stat, _STAT_SIZE)
+        return [stat or _NO_STAT for stat in stats]
+
+
+def _container_reading(by_file: dict[str, Any]) -> Reading:
+    refusals, stall = (
+        by_file["memory.swap.events"] or {},
+        by_file["memory.pressure"] or _NO_PRESSURE,
+    )
+    return Reading(
+        usage=by_file["memory.current"],
+        swap=by_file["memory.swap.current"],
+        limit=by_file["memory.max"],
+        swap_limit=by_file["memory.swap.max"],
+        swap_peak=by_file["memory.swap.peak"],
+        swap_max_events=refusals.get("max"),
+        swap_fail_events=refusals.get("fail"),
+        stat=by_file["memory.stat"] or _NO_STAT,
+        stall_some=stall.some,
+        stall_full=stall.full,
+        io_stall=(by_file["io.pressure"] or _NO_PRESSURE).some,
+        peak=by_file["memory.peak"],
+    )
 
 
 def _least(outer: float | None, inner: float | None) -> float | None:

@@ -65,7 +65,7 @@ class Track:
 
     def add(self, now: float, reading: Reading, *, is_watched: bool) -> None:
         """`is_watched`: its usage was read each second since its last reading, or its start."""
-        if reading != self.reading or self.need_max is None:
+        if self.need_max is None or (reading is not self.reading and reading != self.reading):
             self._take(reading, is_watched)
         reading, stat = self.reading, self.reading.stat
         point = Point(
@@ -77,9 +77,12 @@ class Track:
             io_stall=reading.io_stall,
         )
         self.add_point(point)
-        start = now - PEAK_SECONDS
-        recent = [p.demand for p in self.points if p.time >= start and p.demand is not None]
-        self.demand_peak = max(recent) if recent else None
+        if point.demand is not None and point.demand >= (self.demand_peak or 0):
+            self.demand_peak = point.demand
+        else:
+            start = now - PEAK_SECONDS
+            recent = [p.demand for p in self.points if p.time >= start and p.demand is not None]
+            self.demand_peak = max(recent) if recent else None
 
     def _take(self, reading: Reading, is_watched: bool) -> None:
         self._raise_need(reading, is_watched)

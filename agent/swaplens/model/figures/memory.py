@@ -32,7 +32,7 @@ def derive_memory(
     for member in containers:
         in_pods[member.pod_path] += tracks[member.path].reading.stat.droppable
     roots = [(f"{root}/", _room(readings.get(root, _UNREAD))) for root in members.pod_roots]
-    rows = []
+    rows, zram_share = [], _zram_share(node)
     for member in containers:
         track, pod = tracks[member.path], readings.get(member.pod_path or "", _UNREAD)
         outer_room = _room(pod, known_droppable=in_pods[member.pod_path])
@@ -44,7 +44,7 @@ def derive_memory(
             member,
             track,
             pod_limit=pod.limit,
-            headroom=_headroom(track.reading, outer_room, node),
+            headroom=_headroom(track.reading, outer_room, node, zram_share),
             swap_disabled=reason,
             high_events=events.get(member.path, _NO_EVENTS).high,
             is_zswap_on=node.is_zswap_on,
@@ -92,7 +92,7 @@ def _container(
     working_set = None
     if usage is not None and stat.inactive_file is not None:
         working_set = max(usage - stat.inactive_file, 0)
-    rates = track.rates()
+    rates, mapped = track.rates(), stat.mapped
     return ContainerMemory(
         key=member.key,
         working_set=working_set,
@@ -101,7 +101,7 @@ def _container(
         unevictable_max=track.unevictable_max
         if track.unevictable_max >= _LEAST_UNEVICTABLE
         else None,
-        mapped=None if stat.mapped is None else stat.mapped + (track.borrowed or 0),
+        mapped=None if mapped is None else mapped + (track.borrowed or 0),
         zswap=stat.zswap if is_zswap_on or stat.zswap else None,
         anon=stat.anon,
         file=stat.file,
@@ -129,7 +129,9 @@ def _container(
     )
 
 
-def _headroom(reading: Reading, outer_room: float, node: NodeMemory) -> int | None:
+def _headroom(
+    reading: Reading, outer_room: float, node: NodeMemory, zram_share: float
+) -> int | None:
     if reading.limit is None or reading.demand is None:
         return None
     swap_room = 0.0
@@ -138,7 +140,7 @@ def _headroom(reading: Reading, outer_room: float, node: NodeMemory) -> int | No
         swap_room = max(min(reading.swap_limit - reading.swap, node.swap_free), 0)
     room = max(min(_room(reading), outer_room), 0) + swap_room
     if node.available is not None:  # It already counts the cache that can be dropped.
-        room = min(room, node.available + swap_room * (1 - _zram_share(node)))
+        room = min(room, node.available + swap_room * (1 - zram_share))
     return None if room == math.inf else int(room)
 
 
