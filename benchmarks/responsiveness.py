@@ -81,10 +81,13 @@ def churn(node, agent):
             pod.delete()
         if (first + 50) % 10_000 == 0:
             time.sleep(2)
+            for page in ("oom", "incidents"):  # The largest, and without gzip.
+                agent.get(f"/api/v1/{page}")
             pid, scrape = agent.process.pid, agent.scrape
             stored = (node.root / "state/incidents.sqlite3").stat().st_size
             print(
                 f"{first + 50} pods: RSS {resident_mib(pid):.1f} MiB,"
+                f" at most {resident_mib(pid, 'VmHWM'):.1f},"
                 f" {len(os.listdir(f'/proc/{pid}/fd'))} descriptors, {len(scrape.samples)} series,"
                 f" store {stored >> 10} KiB, {scrape.total('node_oom_kills_total'):.0f} kills"
             )
