@@ -5,6 +5,7 @@ Run as `python -m benchmarks.advise`.
 
 import argparse
 import json
+import os
 import statistics
 import tempfile
 import time
@@ -57,14 +58,19 @@ def fleet(count):
 
 
 def report(label, expected, *arguments, rounds):
-    seconds = []
+    seconds, before = [], os.times()
     for _ in range(rounds):
         began = time.perf_counter()
         done = swaplens("advise", *arguments)
         seconds.append(time.perf_counter() - began)
         assert done.returncode == 0, done.stderr
         assert done.stdout.count(f"service-{expected - 1}"), "the last workload is missing"
-    print(f"{label}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s")
+    after = os.times()
+    cpu = (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
+    wall = f"median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s"
+    print(f"{label}: {wall}; its own CPU {cpu / rounds:.2f} s")
 
 
 def manifests(folder, count, rounds):

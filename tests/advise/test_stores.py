@@ -142,3 +142,13 @@ def test_batches_stay_under_a_real_limit_on_samples(tmp_path, monkeypatch):
             )
         peaks = {row["workload"]: row["history"]["demand_peak_bytes"] for row in advised(*source)}
     assert peaks == {run.workload: run.demand for run in runs}
+
+
+def test_many_short_pods_fit_in_the_memory_of_victoria_metrics(tmp_path):
+    runs = [Run("cron", GIB, -60 * n, -60 * n, pod=f"cron-{n}", linger=0) for n in range(1200)]
+    series = [one for owner in (Node(), *runs) for one in owner.series()]
+    with victoria_metrics(tmp_path, series, END, 20 * HOUR, 60) as address:
+        (row,) = advised(
+            "--prometheus", f"http://{address}", "--until", timestamp(END), "--window", "30d"
+        )
+    assert row["history"]["demand_peak_bytes"] == GIB

@@ -202,7 +202,7 @@ def victoria_metrics(folder, series, end, span, interval):
     command = [
         require("victoria-metrics"),
         *(f"-storageDataPath={folder}/data", f"-httpListenAddr={address}"),
-        *("-retentionPeriod=100y", "-memory.allowedBytes=256MiB"),
+        *("-retentionPeriod=100y", "-memory.allowedBytes=512MiB"),
     ]
 
     def ask(path, body=None):

@@ -1,5 +1,6 @@
 """Splits a query by pod, so that each part stays within the servers' default limits."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from swaplens.advise.history.scope import Scope, any_of
 
 MOST_SAMPLES = 20_000_000  # Prometheus refuses 50 million, counting its intermediate results.
 LONGEST_QUERY = 15_000  # Bytes. VictoriaMetrics refuses over 16 KiB.
+
+# VictoriaMetrics sets memory aside for each step of a subquery, however short a series was.
+SAMPLES_PER_STEP = 8
 
 
 class Load(NamedTuple):
@@ -26,6 +30,9 @@ def batches(
     sample = query(replace(scope, namespaces=("-",), pods=("-",), gpus=("-",)))
     selectors = sample.count("{")
     most_samples, room = MOST_SAMPLES / selectors, (LONGEST_QUERY - len(sample)) / selectors
+    steps = max((scope.window / int(step) for step in re.findall(r":(\d+)s\]", sample)), default=0)
+    least = steps * SAMPLES_PER_STEP
+    pods = {pod: load._replace(samples=max(load.samples, least)) for pod, load in pods.items()}
     if pods and everyone and sum(load.samples for load in pods.values()) <= most_samples:
         yield query(scope)
         return

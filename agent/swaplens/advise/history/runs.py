@@ -7,9 +7,9 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from swaplens.advise.history.batches import MOST_SAMPLES
+from swaplens.advise.history.batches import MOST_SAMPLES, SAMPLES_PER_STEP
 from swaplens.advise.history.measure import measure
-from swaplens.advise.history.nodes import read_clusters, with_swap_behavior
+from swaplens.advise.history.nodes import DAY, read_clusters, with_swap_behavior
 from swaplens.advise.history.prometheus import Prometheus
 from swaplens.advise.history.scope import (
     NODE,
@@ -85,12 +85,16 @@ def _sightings(
         sorted({*scope.names, *exported, "workload_kind", "workload", "revision", "qos"})
     )
     listed = f"({scope.series('info')} * time())"
+    # A day at most, as pods that come and go are many more than run at one time.
+    longest = min(
+        DAY, MOST_SAMPLES / survey.containers * min(survey.interval, step / SAMPLES_PER_STEP)
+    )
     queries = (
         (
             f"{function} by ({by}, {NODE}) ({function}_over_time({listed}[{s.window}s:{step}s]))",
             s.end,
         )
-        for s in scope.slices(MOST_SAMPLES / survey.containers * min(survey.interval, step / 3))
+        for s in scope.slices(longest)
     )
     for rows in server.query_all(queries):
         # Series from before a change of the scraper's labels would name the agent's own pod.
