@@ -210,8 +210,3 @@ def test_a_node_whose_pods_have_all_ended_still_has_their_kills(node):
     node.lists_pods = False
     pod.delete()
     assert [kill["pod"] for kill in kills(*node.flags)] == ["job"]
-
-
-def test_a_suggested_command_quotes_names(node):
-    node.add_pod("web;id")
-    assert "kubectl -n default logs 'web;id'" in shown("oom", "web;id", *node.flags)

@@ -10,6 +10,7 @@ from swaplens.kube.client import KubeClient
 from tests.support import history
 from tests.support.cluster import kubectl_swaplens
 from tests.support.programs import swaplens
+from tests.support.why import agent_with, incident, pages
 
 SPAN = 3600
 
@@ -26,11 +27,14 @@ class Recorded(history.Series):
 def port(tmp_path_factory):
     run = history.Run("web", history.GIB // 2, namespace="shop", kind="Pod", pod="web")
     scraped = {"namespace": "inference", "pod": "scraped"}
+    server = {"namespace": "inference", "pod": "vllm-0"}
     series = [
         *run.series(),
         *run.node.series(),
         Recorded("swaplens_source_up", {"source": "node"}, {}, 1),
         Recorded("pod:swaplens_inference_requests_waiting:sum", scraped, {}, 0),
+        Recorded("llamacpp:tokens_predicted_total", server, {}, lambda now: 20 * (now + SPAN)),
+        Recorded("llamacpp:tokens_predicted_seconds_total", server, {}, lambda now: now + SPAN),
     ]
     # It ends in the future, so that the series stay fresh however slowly the tests run.
     end = int(time.time()) + SPAN // 2
@@ -85,3 +89,16 @@ def test_only_the_plugins_advise_looks_for_prometheus(both, port):
     assert "monitoring/prometheus" in found.stderr
     assert str(history.GIB // 2) in found.stdout
     assert swaplens(*flags, "--cluster").stdout == without.stdout != found.stdout
+
+
+def test_the_plugins_why_finds_the_cost_by_itself(cluster, port):
+    with agent_with(pages(incident("swap_thrash", "inference/vllm-0"))) as agent:
+        cluster.add_agent("a", agent)
+        cluster.settle()
+        without = kubectl_swaplens("why", "inference/vllm-0", "--request-timeout=2m")
+        assert (without.returncode, "found no Prometheus" in without.stderr) == (0, True)
+        cluster.add_service("monitoring/prometheus", "a", port)
+        cluster.settle()
+        found = kubectl_swaplens("why", "inference/vllm-0", "--request-timeout=2m")
+    assert "using the Prometheus of the Service monitoring/prometheus" in found.stderr
+    assert "latency 50 ms a token, was 50 ms" in " ".join(found.stdout.split())

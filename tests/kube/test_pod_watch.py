@@ -11,7 +11,7 @@ import pytest
 
 from swaplens.kube import credentials, pod_watch
 from swaplens.kube.client import KubeClient
-from swaplens.kube.node_poll import NodePoll
+from swaplens.kube.evictions.node_poll import NodePoll
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
 from tests.support.programs import eventually, free_port

@@ -58,7 +58,8 @@ def test_only_the_alerts_that_name_a_pod_carry_its_command():
     annotations = [rule["annotations"] for rule in RULES if "alert" in rule]
     commands = {(".pod }}" in each["summary"], each.get("why")) for each in annotations}
     command = "kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}"
-    assert commands == {(True, command), (False, None)}
+    of_node = "kubectl swaplens top --node {{ $labels.node }}"  # Its description names pods.
+    assert commands == {(True, command), (False, of_node), (False, None)}
 
 
 def test_the_charts_defaults_are_the_thresholds_of_the_commands_and_dashboards():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from swaplens.api.top import top_of
-from swaplens.kube.node_poll import parse_node
+from swaplens.kube.evictions.node_poll import parse_node
 from swaplens.kube.pods_file import PodsFile
 from swaplens.model.incidents.pressure import Blame
 from swaplens.model.incidents.schema import Culprit

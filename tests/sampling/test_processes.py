@@ -12,6 +12,7 @@ from swaplens.kernel.processes import InspectionOrder, Inspector
 from tests.support.agent import serving
 from tests.support.fake_node import MIB, PAGE, write
 from tests.support.programs import eventually, running
+from tests.support.terminal import refusal, shown
 
 MAPS = """
 import mmap, sys
@@ -121,3 +122,20 @@ def test_an_agent_lists_processes_anew_when_asked_and_never_arguments(
         assert large["ram_bytes"] - small["ram_bytes"] == pytest.approx(64 * MIB, abs=8 * MIB)
         assert large["name"] == psutil.Process(large["pid"]).name()
         assert "weights" not in agent.get("/api/v1/processes")
+
+
+def test_top_of_one_pod_lists_its_processes(node, tmp_path, cgroup, start):
+    start(cgroup.folder)
+    node.add_pod("hidden")
+    pid = (cgroup.folder / "cgroup.procs").read_text().strip()
+    with serving(tmp_path / "agent", *node.flags) as agent:
+
+        def rows():
+            lines = shown("top", "default/llama", "--url", agent.url).splitlines()
+            return [line.split() for line in lines if line.split()[:1] == [pid]]
+
+        ((_, name, ram, _, container),) = eventually(rows)
+        assert (name, container) == (psutil.Process(int(pid)).name(), "server")
+        assert 64 < float(ram.removesuffix("M")) < 100
+        assert "No processes listed for server" in shown("top", "hidden", "--url", agent.url)
+        assert "no pod named typo" in refusal("top", "typo", "--url", agent.url)

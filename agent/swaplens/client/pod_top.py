@@ -48,7 +48,8 @@ def _with_processes(top: Top, read: ReadProcesses) -> Top:
     fresh = {
         (each.namespace, each.pod, each.container): each.processes
         for each in listed
-        if each.time is None or each.time.timestamp() >= top.time - _STALE_SECONDS
+        # A capture cannot be asked to read them anew.
+        if top.is_recording or not each.time or each.time.timestamp() >= top.time - _STALE_SECONDS
     }
     rows = (
         structs.replace(row, processes=fresh.get((row.namespace, row.pod, row.container or "")))

@@ -26,16 +26,18 @@ from swaplens.kernel.parsers import parse_stat
 from swaplens.model.incidents.schema import ProcessUse, largest
 from swaplens.model.oom.report import Charged, KilledProcess, Report
 
-_N = r"(\d{1,19})"
+_N = r"\d{1,19}"
 # Process names are chosen by the process, so each pattern must match a whole record.
 _INVOKED = re.compile(
     r".* invoked oom-killer: gfp_mask=\S+, order=-?\d+, oom_score_adj=-?\d+", re.S
 )
-_USAGE = re.compile(rf"(memory|swap): usage {_N}kB, limit {_N}kB, failcnt \d+")
+_USAGE = re.compile(
+    rf"(?P<kind>memory|swap): usage (?P<usage>{_N})kB, limit (?P<limit>{_N})kB, failcnt \d+"
+)
 # One line, or on Linux 6.1 all lines in one record, which may be cut off anywhere.
 _STAT = re.compile(r"[a-z_]+ \d{1,19}|(?:[a-z_0-9]+ \d{1,19}\n)+(?:[a-z_0-9]+ ?\d{0,19})?")
 _MAY_BE_CUT = 900  # The length of such a record.
-_FREE_SWAP = re.compile(rf"Free swap  = {_N}kB")
+_FREE_SWAP = re.compile(rf"Free swap  = (?P<size>{_N})kB")
 # Swap entries follow five columns, or eight where the kernel splits up the RSS.
 _TASK = re.compile(
     r"\[ *(?P<pid>\d{1,19})\](?: +\d+){3} +(?P<rss>\d{1,19})(?:(?: +\d+){4}| +\d+)"
@@ -43,23 +45,31 @@ _TASK = re.compile(
     re.S,
 )
 _SUMMARY_START = "oom-kill:constraint="
-_DOMAIN = re.compile(r",oom_memcg=(.*?),task_memcg=", re.S)
+_DOMAIN = re.compile(r",oom_memcg=(?P<path>.*?),task_memcg=", re.S)
 _NUMA = re.compile(
-    r"oom-kill:constraint=CONSTRAINT_(?:MEMORY_POLICY,nodemask=([\d,-]+),cpuset="
-    r"|CPUSET,.*?,mems_allowed=([\d,-]+),global_oom)",
+    r"oom-kill:constraint=CONSTRAINT_(?:MEMORY_POLICY,nodemask=(?P<policy>[\d,-]+),cpuset="
+    r"|CPUSET,.*?,mems_allowed=(?P<cpuset>[\d,-]+),global_oom)",
     re.S,
 )
-_TASK_CGROUP = re.compile(rf",task_memcg=(.*?)(?:,task=(?:.*,pid={_N},uid=\d+|.*))?", re.S)
-_SHORTAGE = r"(Memory cgroup out of memory|Out of memory(?: \(oom_kill_allocating_task\))?): "
-_OLD_PLACE = re.compile(r"Task in (/.*?) killed as a result of limit of (/.*)", re.S)
+_TASK_CGROUP = re.compile(
+    rf",task_memcg=(?P<path>.*?)(?:,task=(?:.*,pid=(?P<pid>{_N}),uid=\d+|.*))?", re.S
+)
+_SHORTAGE = (
+    r"(?P<shortage>Memory cgroup out of memory|Out of memory(?: \(oom_kill_allocating_task\))?): "
+)
+_OLD_PLACE = re.compile(
+    r"Task in (?P<path>/.*?) killed as a result of limit of (?P<domain>/.*)", re.S
+)
 _OLD_CHOICE = re.compile(rf"{_SHORTAGE}Kill process \d+ \(.*\) score \d+ or sacrifice child", re.S)
 _KILLED = re.compile(
-    rf"(?:{_SHORTAGE})?Killed process {_N} \((.*)\)(?:, UID \d+,)?"
-    rf" total-vm:\d+kB, anon-rss:{_N}kB, file-rss:\d+kB"
-    r"[^()]*?(?: oom_score_adj:(-?\d{1,4}))?",
+    rf"(?:{_SHORTAGE})?Killed process (?P<pid>{_N}) \((?P<name>.*)\)(?:, UID \d+,)?"
+    rf" total-vm:\d+kB, anon-rss:(?P<anon>{_N})kB, file-rss:\d+kB"
+    r"[^()]*?(?: oom_score_adj:(?P<adjustment>-?\d{1,4}))?",
     re.S,
 )
-_GROUP = re.compile(r"Tasks in (/.*) are going to be killed due to memory\.oom\.group set", re.S)
+_GROUP = re.compile(
+    r"Tasks in (?P<path>/.*) are going to be killed due to memory\.oom\.group set", re.S
+)
 _PARTS = (_INVOKED, _USAGE, _STAT, _FREE_SWAP, _TASK, _KILLED, _GROUP, _OLD_PLACE, _OLD_CHOICE)
 
 _SAME_DECISION_SECONDS = 1.0
@@ -79,12 +89,17 @@ class _Task(NamedTuple):
     adjustment: int
 
 
+class _Charge(NamedTuple):
+    usage: int
+    limit: int
+
+
 @dataclass
 class _Preamble:
     """What the kernel prints before a kill, unless it is rate-limited."""
 
     started: float
-    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    sizes: dict[str, _Charge] = field(default_factory=dict)
     stat: list[str] = field(default_factory=list)
     tasks: dict[int, _Task] = field(default_factory=dict)  # By PID, for all in the domain.
     free_swap: int | None = None
@@ -124,7 +139,7 @@ class ReportAssembler:
         if killed := _KILLED.fullmatch(text):
             self._add_kill(sequence, uptime, killed)
         elif group := _GROUP.fullmatch(text):
-            self._add_group(uptime, _path(group[1]))
+            self._add_group(uptime, _path(group["path"]))
         elif _INVOKED.fullmatch(text):
             self.lose_records()
             self._preamble = _Preamble(uptime)
@@ -132,23 +147,24 @@ class ReportAssembler:
             self._preamble = self._preamble or _Preamble(uptime)
             self._preamble.summary = text
         elif choice := _OLD_CHOICE.fullmatch(text):
-            self._old_shortage = choice[1]
+            self._old_shortage = choice["shortage"]
             if self._preamble:
                 self._preamble.tasks.clear()  # Those kernels' task tables have other columns.
         elif place := _OLD_PLACE.fullmatch(text):
             self._preamble = self._preamble or _Preamble(uptime)
-            self._preamble.old_place = (_path(place[1]), _path(place[2]))
+            self._preamble.old_place = (_path(place["path"]), _path(place["domain"]))
         elif usage := _USAGE.fullmatch(text):
             self._preamble = self._preamble or _Preamble(uptime)
-            self._preamble.sizes[usage[1]] = (int(usage[2]) * 1024, int(usage[3]) * 1024)
+            charge = _Charge(int(usage["usage"]) * 1024, int(usage["limit"]) * 1024)
+            self._preamble.sizes[usage["kind"]] = charge
         elif self._preamble:
             _add_detail(self._preamble, text, continues)
 
     def _add_kill(self, sequence: int, uptime: float, killed: re.Match[str]) -> None:
-        prefix, pid, name, anon, adjustment = killed.groups()
-        score = int(adjustment) if adjustment else None
-        victim = KilledProcess(name, int(pid), int(anon) * 1024, score)
-        node_wide = (prefix or self._old_shortage).startswith("Out")
+        score = int(killed["adjustment"]) if killed["adjustment"] else None
+        anon = int(killed["anon"]) * 1024
+        victim = KilledProcess(killed["name"], int(killed["pid"]), anon, score)
+        node_wide = (killed["shortage"] or self._old_shortage).startswith("Out")
         report = Report(sequence, uptime, victim, node_wide)
         preamble, self._preamble, self._last_member = self._preamble, None, None
         if preamble and uptime - preamble.started < _SLOWEST_REPORT_SECONDS:
@@ -195,28 +211,28 @@ class ReportAssembler:
     def _with_preamble(self, report: Report, preamble: _Preamble) -> Report:
         path, domain = preamble.old_place or (None, None)
         if named := _DOMAIN.search(preamble.summary):
-            domain = _path(named[1])
+            domain = _path(named["path"])
         numa = _NUMA.match(preamble.summary)
         if task := _TASK_CGROUP.fullmatch(
             preamble.summary, max(preamble.summary.find(",task_memcg="), 0)
         ):
-            if task[2] and int(task[2]) != report.victim.pid:
+            if task["pid"] and int(task["pid"]) != report.victim.pid:
                 return report  # That victim was already exiting, and this is another decision.
-            is_whole = task.end(1) < task.end()
-            path = _path(task[1] if is_whole else task[1].rpartition("/")[0])
-        _, limit = preamble.sizes.get("memory", (None, None))
+            is_whole = task.end("path") < task.end()
+            path = _path(task["path"] if is_whole else task["path"].rpartition("/")[0])
+        memory, swap = preamble.sizes.get("memory"), preamble.sizes.get("swap")
         own = preamble.tasks.get(report.victim.pid)
         stat = "\n".join(preamble.stat).encode() + b"\n"
         return structs.replace(
             report,
             path=path,
             domain=domain,
-            domain_limit=limit,
-            domain_swap=preamble.sizes["swap"][0] if "swap" in preamble.sizes else None,
+            domain_limit=memory.limit if memory else None,
+            domain_swap=swap.usage if swap else None,
             stat=Charged.of(parse_stat(stat, self._page_size)) if preamble.stat else None,
             victim_swap=own.swap_pages * self._page_size if own else None,
             node_swap_free=preamble.free_swap,
-            numa_nodes=numa[1] or numa[2] if numa else None,
+            numa_nodes=numa["policy"] or numa["cpuset"] if numa else None,
         )
 
 
@@ -229,7 +245,7 @@ def _add_detail(preamble: _Preamble, text: str, continues: bool) -> None:
             task["name"], int(task["rss"]), int(task["swap"]), int(task["adjustment"])
         )
     elif free := _FREE_SWAP.fullmatch(text):
-        preamble.free_swap = int(free[1]) * 1024
+        preamble.free_swap = int(free["size"]) * 1024
     elif preamble.sizes and _STAT.fullmatch(text):
         whole = text.rpartition("\n")[0] if len(text) > _MAY_BE_CUT else text
         preamble.stat += re.findall(r"[a-z_0-9]+ \d+", whole)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from swaplens.kube.evictions.status_message import known_sentences, parse_eviction
 from swaplens.kube.pod_schema import (
     NVIDIA_GPU,
     Amounts,
@@ -21,7 +22,6 @@ from swaplens.kube.pod_schema import (
     Spec,
     Terminated,
 )
-from swaplens.kube.status_message import known_sentences, parse_eviction
 from swaplens.model.entitlement import CRITICAL_PRIORITY
 from swaplens.model.identity.pods import (
     ContainerSpec,

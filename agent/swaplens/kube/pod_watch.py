@@ -8,7 +8,7 @@ import msgspec
 from swaplens.background import Background
 from swaplens.errors import TooLargeError
 from swaplens.kube.client import ApiError, ApiStatus, KubeClient
-from swaplens.kube.node_poll import NodePoll
+from swaplens.kube.evictions.node_poll import NodePoll
 from swaplens.kube.pod_collector import Contact
 from swaplens.kube.pod_reader import essentials
 from swaplens.kube.pod_schema import ApiPod, PodList

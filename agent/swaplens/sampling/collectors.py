@@ -15,7 +15,7 @@ from swaplens.kernel.node import NodeFiles
 from swaplens.kernel.processes import Inspector
 from swaplens.kernel.swappiness import SwappinessCollector
 from swaplens.kernel.volumes import VolumeGauge
-from swaplens.kube.evictions import EvictionCollector
+from swaplens.kube.evictions.collector import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector, PodSource
 from swaplens.model.incidents.desk import Desk
 from swaplens.model.incidents.growth import Growth

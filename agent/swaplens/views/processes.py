@@ -21,7 +21,11 @@ def process_lines(top: Top) -> list[Text]:
     ]
     lines = table(columns, _GAP) if uses else []
     if unread := ", ".join(row.container or "" for row in running if not row.processes):
-        lines.append(outside(f"Not read (it takes an agent with hostPID): {unread}", FAINT))
+        lines.append(
+            outside(
+                f"No processes listed for {unread}: that takes a running agent with hostPID.", FAINT
+            )
+        )
     return [Text(), *lines] if lines else []
 
 

@@ -14,6 +14,7 @@ rules:
     labels: { severity: {{ quote .severity }} }
     annotations:
       summary: Node << $labels.node >> is short of memory.
+      why: kubectl swaplens top --node << $labels.node >>
       description: >-
         << range printf "min(swaplens_node_eviction_headroom_bytes{cluster=%q,node=%q})" $labels.cluster $labels.node | query ->>
         << if gt .Value 0.0 >>The kubelet evicts once << .Value | humanize1024 >>B more is used.

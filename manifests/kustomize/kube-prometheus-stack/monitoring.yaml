@@ -768,6 +768,7 @@ spec:
           over its request.{{ end }}'
         runbook_url: docs/runbook.md#swaplensnodememorypressure
         summary: Node {{ $labels.node }} is short of memory.
+        why: kubectl swaplens top --node {{ $labels.node }}
       expr: |-
         group by (cluster, node) (
           swaplens_node_eviction_headroom_bytes < 0.05 * swaplens_node_memory_total_bytes

@@ -127,6 +127,7 @@ tests:
           - exp_labels: { severity: warning, node: near }
             exp_annotations:
               summary: Node near is short of memory.
+              why: kubectl swaplens top --node near
               description: >-
                 The kubelet evicts once 512MiB more is used.
                 Set requests to what pods really use, or move one.
@@ -135,6 +136,7 @@ tests:
           - exp_labels: { severity: warning, node: past }
             exp_annotations:
               summary: Node past is short of memory.
+              why: kubectl swaplens top --node past
               description: >-
                 It has passed the kubelet's threshold for evictions.
                 Set requests to what pods really use, or move one.
@@ -143,6 +145,7 @@ tests:
           - exp_labels: { severity: warning, node: no-threshold }
             exp_annotations:
               summary: Node no-threshold is short of memory.
+              why: kubectl swaplens top --node no-threshold
               description: >-
                 Containers that lose pages while under their limits: 1.
                 Set requests to what pods really use, or move one.
