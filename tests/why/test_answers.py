@@ -12,7 +12,7 @@ from swaplens.client.why.window import parse_when, resolved
 from swaplens.model.incidents.schema import Culprit, clock_time
 from swaplens.model.oom.incident import Incident
 from tests.support.programs import REPOSITORY
-from tests.support.terminal import HOSTILE, shown
+from tests.support.terminal import HOSTILE, record, shown, troubled
 from tests.support.why import GIB, MIB, NOW, agent_with, as_log, incident, listed, pages, said, why
 
 STARVED = REPOSITORY / "fixtures/model-server.tar.gz"
@@ -209,3 +209,10 @@ def test_the_hint_keeps_the_time_that_was_asked_about():
         hint = why("--at", "2h", "--url", f"127.0.0.1:{port}").stdout.splitlines()[-1]
         again = said(*shlex.split(hint.partition("swaplens why ")[2]))
     assert "A full memory volume" not in again
+
+
+def test_an_alert_that_is_no_incident_does_not_lead_to_a_calm_answer(node, tmp_path):
+    capture = "--recording", record(node, troubled(node), tmp_path / "capture")
+    assert "inference/leaking/server is killed in 48 s" in said("leaking", *capture)
+    assert "inference/cold/server holds 75% of its swap entitlement" in said("cold", *capture)
+    assert "inference/healthy/server" not in said("healthy", *capture)

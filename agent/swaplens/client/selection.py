@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from swaplens.api.schema.top import Top
+from swaplens.api.schema.top import Top, TopRow
 from swaplens.model.identity.pods import Pod
 from swaplens.model.incidents.schema import Culprit, MemoryIncident
 from swaplens.model.oom.incident import Incident
@@ -30,14 +30,18 @@ def latest(incidents: Sequence[AnyIncident]) -> AnyIncident:
     return last
 
 
+def rows_of(top: Top, pods: Iterable[Pod]) -> list[TopRow]:
+    keys = {(pod.namespace, pod.name) for pod in pods}
+    return [row for row in top.containers if (row.namespace, row.pod) in keys]
+
+
 def counted_kills(top: Top, name: str | None, namespace: str | None, pods: Iterable[Pod]) -> int:
     """How many kills the metrics count for what was asked. `pods` are those that `name` means."""
     rows = [row for row in top.containers if namespace in (None, row.namespace)]
     if name is None:
         return sum(row.oom_kills for row in rows) if namespace else top.node.oom_kills
-    keys = {(pod.namespace, pod.name) for pod in pods}
     container = name.split("/")[2] if name.count("/") == 2 else None
-    rows = [r for r in rows if (r.namespace, r.pod) in keys and container in (None, r.container)]
+    rows = [row for row in rows_of(top, pods) if container in (None, row.container)]
     units = [u for u in top.units if name in (u.unit, u.unit.removesuffix(".service"))]
     return sum(row.oom_kills for row in rows) + sum(u.oom_kills for u in units if not namespace)
 

@@ -20,13 +20,13 @@ from swaplens.client.selection import (
     oldest_first,
     pods_named,
     pods_of_workload,
+    rows_of,
 )
 from swaplens.client.why.window import Period, Window, period_of
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.incidents.schema import Cause, MemoryIncident, clock_time, from_kill
-from swaplens.model.thresholds import THRASH_BYTES_PER_SECOND
 
 _SHORTEST_GAP_SECONDS = 15  # The agent notes that it watches once in a full pass.
 _LAG_SECONDS = 60  # An agent whose clock is this far behind is asked whether it is stuck.
@@ -59,7 +59,7 @@ class Account(Struct, frozen=True, kw_only=True):
     sources_down: Sequence[str] = ()
     undetailed_kills: int = 0  # Counted by the metrics, with no incident kept.
     unseen: Sequence[Cause] = ()  # What this agent has no means to see.
-    swapping: Sequence[TopRow] = ()  # Of the named pods: fast swap-in now, with no incident open.
+    rows: Sequence[TopRow] = ()  # The named pods as they are now, where no incident is open.
     is_stuck: bool = False
     caveat: str = ""
 
@@ -142,17 +142,10 @@ def _account(
         sources_down=page.sources_down,
         undetailed_kills=max(counted - sum(each.cause == "oom_kill" for each in own), 0),
         unseen=page.unseen,
-        swapping=_swapping(top, named_pods) if top and is_unexplained else (),
+        rows=rows_of(top, named_pods) if top and is_unexplained else (),
         is_stuck=bool(caveat),
         caveat=caveat,
     )
-
-
-def _swapping(top: Top, pods: Sequence[Pod]) -> list[TopRow]:
-    """SwaplensInferenceSlowed pages for these with no stall, while an incident takes one."""
-    keys = {(pod.namespace, pod.name) for pod in pods}
-    rows = (row for row in top.containers if (row.namespace, row.pod) in keys)
-    return [row for row in rows if (row.thrash_bytes_per_second or 0) > THRASH_BYTES_PER_SECOND]
 
 
 def unwatched(account: Account) -> list[Period]:

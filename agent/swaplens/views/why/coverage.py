@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from swaplens.api.schema.top import TopRow
 from swaplens.client.why.accounts import Account, Witnessed, unwatched
 from swaplens.client.why.window import Period
-from swaplens.model.thresholds import EPISODE_OPEN_SECONDS, STALL_RATIO
-from swaplens.text import counted, size, some_of
+from swaplens.model.thresholds import EPISODE_OPEN_SECONDS, STALL_RATIO, THRASH_BYTES_PER_SECOND
+from swaplens.text import counted, duration, size, some_of
 from swaplens.views.why.clock import from_to, moment
 
 _UNSEEN = "thrashing, pressure and evictions"
@@ -20,9 +21,9 @@ _CANNOT_KNOW: dict[Witnessed, str] = {
 
 def watching(accounts: Sequence[Account]) -> str:
     """For an answer with no incident: the time for which that can be trusted, if any."""
-    if any(
-        each.witnessed in _CANNOT_KNOW or not each.watched or each.swapping for each in accounts
-    ):
+    if any(each.witnessed in _CANNOT_KNOW or not each.watched for each in accounts):
+        return ""
+    if any(_is_swapping(row) for each in accounts for row in each.rows):
         return ""
     if len(accounts) > 1:
         whole = sum(not unwatched(each) for each in accounts)
@@ -75,16 +76,32 @@ def _in_time(account: Account, *, is_alone: bool) -> Iterator[str]:
 def _in_kind(account: Account) -> Iterator[str]:
     if account.undetailed_kills:
         yield f"{counted(account.undetailed_kills, 'more OOM kill')} counted, with no details kept."
-    for row in account.swapping:
-        yield (
-            f"{row.namespace}/{row.pod}/{row.container} reads"
-            f" {size(row.thrash_bytes_per_second or 0)}/s back from swap now. At its own limit,"
-            f" that is an incident only after {EPISODE_OPEN_SECONDS} s with a stall over"
-            f" {STALL_RATIO:.0%}, but it can slow a server with less: then raise the limit."
-        )
+    for row in account.rows:
+        yield from _warnings(row)
     if account.unseen and account.witnessed in ("agent", "capture"):
         yield f"It cannot see {' or '.join(account.unseen)} (see docs/incidents.md)."
     if account.sources_down:
         yield f"It cannot read {', '.join(account.sources_down)} now: see `swaplens doctor`."
     if account.caveat:
         yield f"Note: {account.caveat}."
+
+
+def _warnings(row: TopRow) -> Iterator[str]:
+    """What raises an alert and is no incident: those alerts lead here too."""
+    name = f"{row.namespace}/{row.pod}/{row.container}"
+    if _is_swapping(row):
+        yield (
+            f"{name} reads {size(row.thrash_bytes_per_second or 0)}/s back from swap now. At its"
+            f" own limit, that is an incident only after {EPISODE_OPEN_SECONDS} s with a stall over"
+            f" {STALL_RATIO:.0%}, but it can slow a server with less: then raise the limit."
+        )
+    if "kill_soon" in row.concerns:
+        yield f"{name} is killed in {duration(row.seconds_to_kill or 0)} if it goes on growing."
+    if "near_limit" in row.concerns:
+        yield f"{name} is at {row.working_set_ratio or 0:.0%} of its memory limit now."
+    if "swap_high" in row.concerns:
+        yield f"{name} holds {row.swap_ratio or 0:.0%} of its swap entitlement now."
+
+
+def _is_swapping(row: TopRow) -> bool:
+    return (row.thrash_bytes_per_second or 0) > THRASH_BYTES_PER_SECOND
