@@ -1,12 +1,14 @@
 """Episodes and culprits, on a fake node of 64 GiB whose counters move second by second."""
 
 import json
+import math
 from collections import Counter
 from datetime import datetime
 
 import pytest
 import urllib3
 
+from swaplens.api.endpoints import Endpoints
 from swaplens.api.incidents import incident_page
 from swaplens.sampling.replay import Replay
 from swaplens.store.database import FILE_NAME
@@ -145,6 +147,14 @@ def test_a_neighbour_that_grew_earlier_is_named_with_its_growth(node, watch, ser
     assert "default/batch" in found["advice"]
     assert found["suggested_limit_bytes"] is None
     assert list(agent.scrape.by("pod", "pod_culprit_growth_bytes")) == ["batch"]
+    endpoints = Endpoints()
+    endpoints.published = agent.published._replace(at=math.inf)  # Never stale.
+    top = json.loads(endpoints("/api/v1/top", False).body)
+    assert [each["pod"] for each in top["culprits"]] == ["batch"]
+    assert [(row["is_culprit"], row["is_victim"]) for row in top["containers"][:2]] == [
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_a_service_can_be_the_culprit(node, watch, server):
