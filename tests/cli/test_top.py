@@ -13,6 +13,11 @@ from tests.support.nvml import StandIn, start_process
 from tests.support.terminal import HOSTILE, fill, in_terminal, line_of, shown
 
 
+def row_of(screen, word):
+    """The lines above the table name containers too."""
+    return line_of(screen.partition("\nCONTAINER")[2], word)
+
+
 def top(*flags, **options):
     return json.loads(shown("top", "-o", "json", *flags, **options))
 
@@ -63,13 +68,13 @@ def test_a_namespace_filter(recording):
 
 def test_the_table_at_80_columns(recording):
     table = shown("top", "--recording", recording)
-    assert line_of(table, "thrashing").split()[1:] == [
+    assert row_of(table, "thrashing").split()[1:] == [
         *("█████", "100%", "4G", "█····", "25%"),
         *("20M/s", "40%", "-", "0"),
     ]
-    assert "█▒▒▒▒ 100%" in line_of(table, "healthy")
-    assert "48 s" in line_of(table, "leaking")
-    assert "Guaranteed" in line_of(table, "database")
+    assert "█▒▒▒▒ 100%" in row_of(table, "healthy")
+    assert "48 s" in row_of(table, "leaking")
+    assert "Guaranteed" in row_of(table, "database")
     assert "2 GiB of 16 GiB    thrash 20 MiB/s" in table
     assert "kubelet 12 MiB in swap" in table
     assert "RECORDING" in table
@@ -77,13 +82,13 @@ def test_the_table_at_80_columns(recording):
 
 def test_a_wide_table_adds_sizes_and_ages_on_the_recordings_clock(recording):
     table = shown("top", "--recording", recording, columns=160)
-    assert "768M/1G" in line_of(table, "cold")
-    assert line_of(table, "crashing").endswith("killed 10 s ago")
+    assert "768M/1G" in row_of(table, "cold")
+    assert row_of(table, "crashing").endswith("killed 10 s ago")
 
 
 def test_it_falls_back_to_ascii(recording):
     table = shown("top", "--recording", recording, env=os.environ | {"PYTHONIOENCODING": "ascii"})
-    assert "####.  75%" in line_of(table, "cold")
+    assert "####.  75%" in row_of(table, "cold")
 
 
 @pytest.mark.parametrize("columns", [80, 120, 160])
@@ -95,7 +100,7 @@ def test_gpus_and_long_hostile_names_fit(node, tmp_path, columns):
     node.write_pods()
     table = shown("top", *node.flags, columns=columns, env=nvml.env)
     assert all(line.isprintable() and cell_len(line) <= columns for line in table.split("\n"))
-    assert " 70G " in line_of(table, "x7k2p")
+    assert " 70G " in row_of(table, "x7k2p")
     assert "70 GiB of 80 GiB    busy   75%" in table
     assert "[red]x" in table
 
@@ -105,7 +110,7 @@ def test_a_pipe_gets_whole_names_and_rates_of_a_live_node(node, monkeypatch):
     node.add_pod(name := "long-" * 20 + "name")
     (node.root / "dev/kmsg").unlink()
     table = shown("top", *node.flags, columns=None)
-    assert line_of(table, f"default/{name}/server").split()[-4:] == ["0", "0", "-", "0"]
+    assert row_of(table, f"default/{name}/server").split()[-4:] == ["0", "0", "-", "0"]
     assert "thrash 0 B/s" in table
     assert "kernel_log is down" in table
 
@@ -205,17 +210,17 @@ def test_an_agent_gives_what_the_node_gives(node, tmp_path):
 def test_the_live_view_scrolls_sorts_follows_and_quits(node, tmp_path):
     fill(node, 20)
     with in_terminal(tmp_path, "top", *node.flags) as tmux:
-        screen = tmux.screen("1-18 of 40 rows")
-        assert "web-0019" in screen.splitlines()[5]
+        screen = tmux.screen("1-16 of 40 rows")
+        assert "web-0019" in screen.splitlines()[7]
         assert "\x1b[32m" in tmux.screen("rows", styles=True)
         tmux("send-keys", "NPage", "Down")
-        tmux.screen("20-37 of 40 rows")
+        tmux.screen("18-33 of 40 rows")
         tmux("send-keys", "End", "End")
-        tmux.screen("23-40 of 40 rows")
+        tmux.screen("25-40 of 40 rows")
         tmux("send-keys", "s")
-        tmux.screen("1-18 of 40 rows   s sort: ram")
+        tmux.screen("1-16 of 40 rows   s sort: ram")
         node.pods[0]["proxy"].cgroup.set(usage=500 * MIB)
-        assert "web-0000" in tmux.screen("98%").splitlines()[5]
+        assert "web-0000" in tmux.screen("98%").splitlines()[7]
         tmux("resize-window", "-x", 160, "-y", 60)
         tmux.screen("500M/512M")
         tmux("send-keys", "q")
