@@ -112,16 +112,21 @@ def main():
         ours = {name: Target(agent.process.pid, agent.url[7:]) for name, agent in agents.items()}
         eventually(lambda: peer.connection.connect() is None)
 
-        started = time.monotonic()
+        started, skipped = time.monotonic(), 0
         for second in range((options.warm_up + options.scrapes) * SCRAPE_SECONDS + 1):
             time.sleep(max(started + second - time.monotonic(), 0))
             if second % SCRAPE_SECONDS == 0:
                 for target in (*ours.values(), peer):
                     target.scrape()
+            if time.monotonic() > started + second + 1:
+                skipped += 1  # Falling behind would stretch the 15 s.
+                continue
             for node in nodes:
                 node.stir(second)
 
         print(f"{options.pods} pods, {options.scrapes} scrapes, load {os.getloadavg()[1]:.1f}")
+        if skipped:
+            print(f"The machine is too busy: in {skipped} of {second} seconds nothing changed.")
         theirs = peer.figures(options.warm_up)
         for node in nodes:
             most = check(agents[node.name].scrape, node)
