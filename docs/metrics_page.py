@@ -1,7 +1,7 @@
 """Prints docs/metrics.md from the metric table."""
 
 from swaplens.api.metrics import SECTIONS
-from swaplens.health import HEALTH_METRICS, Vitals
+from swaplens.health import Vitals
 from swaplens.host.capture import ReplayedHost
 from swaplens.model.series import Metric
 from swaplens.sampling.collectors import Inputs, collectors
@@ -79,9 +79,12 @@ def sections():
     for collector in collectors(Inputs(ReplayedHost(4096)), vitals):
         for metric in collector.metrics:
             found[titles[metric.name.split("_")[1]]].append(metric)
+    vitals.source("node").worked()
+    vitals.source("node").took(0)
+    vitals.sink("store").worked()
     samples = ((f.samples[0], f.documentation) for f in vitals.registry.collect())
     own = [Metric(sample.name, tuple(sample.labels), help, None) for sample, help in samples]
-    return found | {"The agent": [*HEALTH_METRICS, *own]}
+    return found | {"The agent": own}
 
 
 ALL_METRICS = [metric for metrics in sections().values() for metric in metrics]

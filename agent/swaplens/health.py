@@ -3,12 +3,12 @@
 import logging
 import threading
 import time
-from operator import attrgetter
+from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Info, generate_latest
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Info
 
 from swaplens import __version__
-from swaplens.model.series import Family, Metric, by_key
 from swaplens.model.snapshot import Status
 from swaplens.own_process import OwnProcess
 
@@ -17,6 +17,15 @@ log = logging.getLogger("swaplens")
 _MAX_REMEMBERED = 64  # Topics. Past these, only an outage is still logged.
 _DOWN = "down"
 
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class _HealthMetrics(NamedTuple):
+    up: Gauge
+    last_success: Gauge
+    errors: Counter
+    duration: Counter
+
 
 class Health:
     """One source or sink, which any thread may report on. Each problem is logged once.
@@ -24,12 +33,13 @@ class Health:
     It has no status until it first works or fails, so a part that is off has no series.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, metrics: _HealthMetrics) -> None:
         self.name = name
         self.status: Status | None = None
-        self.seconds = 0.0  # That the sampler has spent on it.
+        self._metrics = metrics
         self._lock = threading.Lock()
         self._is_up = True
+        self._duration: Counter | None = None
         self._crashed: set[object] = set()
         self._said: set[str] = set()
 
@@ -42,7 +52,9 @@ class Health:
         with self._lock:
             was_down, self._is_up = not self._is_up, True
             if not self._crashed:
-                self._set(time.time() if now is None else now, problem="")
+                now = time.time() if now is None else now
+                self._metrics.last_success.labels(self.name).set(now)
+                self._set(now, problem="")
         if was_down:
             log.info("%s: working again", self.name)
             self._said.discard(_DOWN)
@@ -55,6 +67,7 @@ class Health:
     def stumbled(self, problem: str, topic: str) -> None:
         """One file or record was bad, and the rest stands."""
         with self._lock:
+            self._metrics.errors.labels(self.name).inc()
             self._set(self.status.last_success if self.status else None, problem, new_errors=1)
         self.say_once(problem, topic)
 
@@ -69,10 +82,17 @@ class Health:
             if old := self.status:
                 self._set(old.last_success, "" if self._is_up else old.problem)
 
+    def took(self, seconds: float) -> None:
+        if self.status:
+            self._duration = self._duration or self._metrics.duration.labels(self.name)
+            self._duration.inc(seconds)
+
     def switch_off(self) -> None:
         """The node lacks this source, so it is neither up nor down."""
         with self._lock:
-            self.status = None
+            self.status = self._duration = None
+            for metric in self._metrics:
+                metric.remove(self.name)
 
     def say_once(self, message: str, topic: str = "") -> None:
         has_room = len(self._said) < _MAX_REMEMBERED or topic == _DOWN
@@ -82,6 +102,9 @@ class Health:
 
     def _set(self, last_success: float | None, problem: str, new_errors: int = 0) -> None:
         old, is_up = self.status, self._is_up and not self._crashed
+        if old is None or old.up != is_up:
+            self._metrics.up.labels(self.name).set(is_up)
+            self._metrics.errors.labels(self.name)  # So that the counter starts at 0.
         errors = (old.errors if old else 0) + new_errors
         self.status = Status(self.name, is_up, last_success, errors, problem)
 
@@ -89,11 +112,28 @@ class Health:
 class _Healths:
     """All sources, or all sinks. Calling it gives the one of that name."""
 
-    def __init__(self) -> None:
+    def __init__(self, registry: CollectorRegistry, label: str, what: str) -> None:
+        def metric(name: str, help: str) -> tuple[str, str, list[str]]:
+            return f"swaplens_{label}_{name}", help, [label]
+
+        up = f"1 while {what} works. No series where it is off or the node lacks it."
+        self._metrics = _HealthMetrics(
+            Gauge(*metric("up", up), registry=registry),
+            Gauge(
+                *metric("last_success_timestamp_seconds", "When it last worked."), registry=registry
+            ),
+            Counter(
+                *metric("errors_total", "Failures since the agent started."), registry=registry
+            ),
+            Counter(
+                *metric("duration_seconds_total", "Time that the sampler has spent on it."),
+                registry=registry if label == "source" else None,
+            ),
+        )
         self._by_name: dict[str, Health] = {}
 
     def __call__(self, name: str) -> Health:
-        return self._by_name.setdefault(name, Health(name))
+        return self._by_name.setdefault(name, Health(name, self._metrics))
 
     def statuses(self) -> tuple[Status, ...]:
         return tuple(filter(None, [health.status for health in list(self._by_name.values())]))
@@ -103,37 +143,12 @@ class Vitals:
     """One for each sampler, shared with the sinks behind it."""
 
     def __init__(self) -> None:
-        self.source, self.sink = _Healths(), _Healths()
-        self.registry = CollectorRegistry()
-        build = Info("swaplens_build", "1, with the agent's version.", registry=self.registry)
+        self.registry = registry = CollectorRegistry()
+        self.source = _Healths(registry, "source", "a source, such as cgroups, pods or gpu,")
+        self.sink = _Healths(registry, "sink", "a sink for incidents, such as the store,")
+        build = Info("swaplens_build", "1, with the agent's version.", registry=registry)
         build.info({"version": __version__})
-        OwnProcess(registry=self.registry)
+        OwnProcess(registry=registry)
 
     def render(self) -> bytes:
-        """Those that are not in `HEALTH_METRICS`."""
-        return generate_latest(self.registry)
-
-
-def _status_metrics(label: str, what: str) -> list[Metric[Vitals]]:
-    healths = attrgetter(label)
-    family: Family[Vitals] = Family(
-        f"swaplens_{label}_", (label,), lambda v: healths(v).statuses(), lambda s: (s.name,)
-    )
-    up = f"1 while {what} works. No series where it is off or the node lacks it."
-    return [
-        family.field("up", "up", up),
-        family.field("last_success_timestamp_seconds", "last_success", "When it last worked."),
-        family.field("errors_total", "errors", "Failures since the agent started."),
-    ]
-
-
-HEALTH_METRICS: list[Metric[Vitals]] = [
-    *_status_metrics("source", "a source, such as cgroups, pods or gpu,"),
-    *_status_metrics("sink", "a sink for incidents, such as the store,"),
-    Metric(
-        "swaplens_source_duration_seconds_total",
-        ("source",),
-        "Time that the sampler has spent on a source.",
-        lambda v: by_key({(s.name,): v.source(s.name).seconds for s in v.source.statuses()}),
-    ),
-]
+        return prometheus_client.generate_latest(self.registry)

@@ -10,7 +10,6 @@ from typing import Any
 
 from swaplens.api.metrics import METRICS
 from swaplens.collector import Published
-from swaplens.health import HEALTH_METRICS
 from swaplens.model.series import Key, Metric, Series
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -62,8 +61,7 @@ class Exposition:
     def parts(self, published: Published) -> Iterator[bytes]:
         """The page in pieces, so that it can be compressed without ever being whole."""
         label_text: dict[tuple[Key, Key], str] = {}
-        snapshot, health = (METRICS, published.snapshot), (HEALTH_METRICS, published.vitals)
-        for metrics, record in [snapshot, *published.metrics, health]:
+        for metrics, record in [(METRICS, published.snapshot), *published.metrics]:
             for metric in metrics:
                 if any(texts := self._texts(metric, record, label_text)):
                     name = metric.name

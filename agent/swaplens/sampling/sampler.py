@@ -49,7 +49,7 @@ class _Guarded:
             self.record = None if self.record is None else collector.after_error(self.record)
         if self.record is not None:
             records[type(self.record)] = self.record
-        collector.health.seconds += time.perf_counter() - started
+        collector.health.took(time.perf_counter() - started)
 
 
 def _described(error: Exception) -> str:
