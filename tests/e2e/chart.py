@@ -28,7 +28,7 @@ class Agent:
         return node.pods("swaplens")[self.pod]["status"]["containerStatuses"][0]["restartCount"]
 
     def pages(self, name, pod):
-        wanted = {"alertname": name, "namespace": "default", "pod": pod}.items()
+        wanted = {"alertname": name, "pod": pod}.items()
         return [a for a in paging.delivered(self.webhook_log) if wanted <= a["labels"].items()]
 
     def cgroup(self, file):
@@ -36,18 +36,25 @@ class Agent:
         return node.ssh(f"cat /sys/fs/cgroup/kubepods.slice/*/*{uid}.slice/{file}").split()
 
 
+def find(folder):
+    ((name, pod),) = node.pods("swaplens").items()
+    return Agent(name, f"{pod['status']['podIP']}:10410", folder / "webhook.log")
+
+
 @contextmanager
 def installed(folder, port, *settings, certificate=None):
-    """The chart with these values, and a Prometheus and an Alertmanager with its files."""
+    """The chart with these values, and a Prometheus and an Alertmanager with its files.
+
+    Prometheus also scrapes the targets of any file `folder/*.targets.json`.
+    """
     flags = [f"--set={setting}" for setting in settings]
     install = ["install", "swaplens", render.CHART, NAMESPACE, "--create-namespace", *flags]
     node.lab("run", require("helm"), *install)
     try:
         agents = "--selector=app.kubernetes.io/name=swaplens"
         node.kubectl("rollout", "status", NAMESPACE, "daemonset", agents, "--timeout=6m")
-        ((name, pod),) = node.pods("swaplens").items()
-        address = f"{pod['status']['podIP']}:10410"
-        node.lab("forward", port, address)
+        agent = find(folder)
+        node.lab("forward", port, agent.address)
 
         objects = render.template(
             "--set=prometheusOperator.enabled=true", *flags, helm=require("helm")
@@ -61,12 +68,16 @@ def installed(folder, port, *settings, certificate=None):
         (job,) = config["scrape_configs"]
         # Debian's Prometheus has no Kubernetes discovery, so it is given what that would find.
         del job["kubernetes_sd_configs"]
-        found = {"container_port_name": "metrics", "node_name": pod["spec"]["nodeName"]}
+        found = {"container_port_name": "metrics", "node_name": node.NAME}
         labels = {f"__meta_kubernetes_pod_{key}": value for key, value in found.items()}
         job["static_configs"] = [{"targets": [f"127.0.0.1:{port}"], "labels": labels}]
         if certificate:
             job["scheme"] = "https"
             job["tls_config"] = {"ca_file": str(certificate), "server_name": "swaplens"}
+        files = [{"files": [f"{folder}/*.targets.json"]}]
+        config["scrape_configs"].append(
+            {"job_name": "servers", "scrape_interval": "15s", "file_sd_configs": files}
+        )
 
         webhook, manager = paging.commands(require("prometheus-alertmanager"), folder, 9093, 5001)
         with ExitStack() as stack:
@@ -74,7 +85,7 @@ def installed(folder, port, *settings, certificate=None):
             stack.enter_context(node.beside(manager, folder / "alertmanager.log"))
             stack.enter_context(node.prometheus(folder, config))
             eventually(lambda: node.query("up == 1"), 90, 2)
-            yield Agent(name, address, folder / "webhook.log")
+            yield agent
     finally:
         print(node.kubectl("logs", NAMESPACE, "daemonset/swaplens", "--tail=60", check=False))
         node.lab("run", require("helm"), "uninstall", "swaplens", NAMESPACE)

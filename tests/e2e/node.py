@@ -13,6 +13,9 @@ from tests.support.programs import eventually, require, running
 
 LAB = Path(__file__).parent / "lab/lab"
 NAME = "lab-node"
+FOLDER = Path(os.environ.get("LAB_DIR", "/var/tmp/swap-lab"))
+# The tests then use the node that is up, as it is. See docs/development.md.
+IS_REUSED = bool(os.environ.get("REUSE_LAB"))
 
 
 def lab(*arguments, check=True, **options):
@@ -72,7 +75,7 @@ def fetch(url, *curl_flags):
 def beside(command, log):
     """A host program in the lab's network namespace, which ends with the block."""
     with (
-        open(log, "w") as output,
+        open(log, "a") as output,
         running(["ip", "netns", "exec", "swap-lab", *command], stdout=output, stderr=output) as run,
     ):
         yield run
