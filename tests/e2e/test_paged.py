@@ -12,7 +12,7 @@ import pytest
 from tests.e2e import chart, node, paged, test_causes, trouble
 from tests.e2e.laptop import Laptop
 from tests.e2e.watch import seconds, watching
-from tests.support.programs import eventually, require, swaplens
+from tests.support.programs import eventually, free_port, require, swaplens
 
 HEALTHY_SECONDS = 600
 
@@ -29,10 +29,11 @@ def agent():
 @pytest.fixture(scope="module")
 def watch(agent):
     kubectl = [require("kubectl"), f"--kubeconfig={node.FOLDER}/run/kubeconfig", chart.NAMESPACE]
-    forward = [*kubectl, "port-forward", agent.pod, "10412:10410"]
+    port = free_port()
+    forward = [*kubectl, "port-forward", agent.pod, f"{port}:10410"]
     with (
         node.beside(forward, paged.FOLDER / "forward.log"),
-        watching("http://127.0.0.1:10412") as started,
+        watching(f"http://127.0.0.1:{port}") as started,
     ):
         yield started
 
@@ -82,7 +83,7 @@ def test_healthy_load_makes_no_incident_and_no_alert_even_where_load_slows_a_ser
 
 def test_the_operator_sees_the_cluster_and_can_do_no_more(laptop):
     assert name_of("llama") in laptop.run("kubectl swaplens top --once -A")
-    assert "LimitedSwap" in laptop.run("kubectl swaplens doctor")
+    assert "1 GiB, 26% of RAM" in laptop.run("kubectl swaplens doctor")  # The guest's swap.
     assert "saw nothing" in laptop.run("kubectl swaplens why inference/llama")
     may_exec = "kubectl auth can-i create pods --subresource=exec -n swaplens"
     assert laptop.run(may_exec, check=False).strip() == "no"
