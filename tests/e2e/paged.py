@@ -104,11 +104,15 @@ def asking(name, *, at_once=1, pause=5):
     return node.beside([*client, at_once, pause], FOLDER / f"{name}.{at_once}.timings")
 
 
+def timings(name, start, end):
+    """The time for a token in each request that its clients made between these times."""
+    logs = FOLDER.glob(f"{name}.*.timings")
+    requests = (json.loads(line) for log in logs for line in log.read_text().splitlines())
+    return [each["token_seconds"] for each in requests if start <= each["start"] < each["end"] <= end]
+
+
 def token_seconds(name, start, end):
-    """The median that its clients saw between these times."""
-    lines = (line for log in FOLDER.glob(f"{name}.*.timings") for line in log.open())
-    inside = [t for t in map(json.loads, lines) if start <= t["start"] and t["end"] <= end]
-    return statistics.median(timing["token_seconds"] for timing in inside)
+    return statistics.median(timings(name, start, end))
 
 
 def lower_limit(name, mib):

@@ -108,6 +108,9 @@ class TestSlowedServers:
         pod = name_of(name)
         watch.opened(cause, pod, began[name])
         line = line_in_page(agent, "SwaplensInferenceSlowed", pod)
+        # llama.cpp reports its latency only when a request ends.
+        eventually(lambda: len(paged.timings(name, began[name] + 20, time.time())) > 1, 400, 2)
+        time.sleep(20)
         incident = laptop.incidents(line)[-1]
         usual = paged.token_seconds(name, began[name] - 600, began[name])
         slowed = paged.token_seconds(name, began[name], time.time())
