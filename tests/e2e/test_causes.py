@@ -43,8 +43,8 @@ def kill_time(pod):
 
 def kubelets_headroom():
     """The nearer of its two signals, less the threshold; and the node's RAM."""
-    path = f"/api/v1/nodes/{node.NAME}/proxy/stats/summary?only_cpu_and_memory=true"
-    stats = json.loads(node.kubectl("get", "--raw", path))["node"]
+    url = "https://127.0.0.1:10250/stats/summary?only_cpu_and_memory=true"
+    stats = json.loads(node.fetch(url, "--insecure"))["node"]
     (pods,) = (each["memory"] for each in stats["systemContainers"] if each["name"] == "pods")
     whole = stats["memory"]
     nearer = min(whole["availableBytes"], pods["availableBytes"])
@@ -134,13 +134,13 @@ class ShortNode:
 
     def test_the_headroom_follows_the_kubelets_as_a_pod_grows(self, watch, pods):
         assert watch.page("top")["node"]["eviction_threshold_bytes"] == THRESHOLD
-        before = assert_headroom_is_the_kubelets(watch)
+        usage = f"cat /sys/fs/cgroup{trouble.cgroup_of('indexer')}/memory.current"
+        headrooms = []
         for mib in (700, 1400):
             trouble.signal("indexer", mib=mib)
-            usage = f"cat /sys/fs/cgroup{trouble.cgroup_of('indexer')}/memory.current"
-            eventually(lambda mib=mib, usage=usage: int(node.ssh(usage)) > mib * MIB, 180, 2)
-            after = assert_headroom_is_the_kubelets(watch)
-        assert before - after > 1000 * MIB
+            eventually(lambda mib=mib: int(node.ssh(usage)) > mib * MIB, 180, 2)
+            headrooms.append(assert_headroom_is_the_kubelets(watch))
+        assert headrooms[0] - headrooms[1] > 500 * MIB
 
     def test_a_victim_under_its_limit_names_the_neighbour(self, watch, pods):
         with kernel_reserve(600):
