@@ -108,7 +108,9 @@ def timings(name, start, end):
     """The time for a token in each request that its clients made between these times."""
     logs = FOLDER.glob(f"{name}.*.timings")
     requests = (json.loads(line) for log in logs for line in log.read_text().splitlines())
-    return [each["token_seconds"] for each in requests if start <= each["start"] < each["end"] <= end]
+    return [
+        each["token_seconds"] for each in requests if start <= each["start"] < each["end"] <= end
+    ]
 
 
 def token_seconds(name, start, end):

@@ -149,14 +149,13 @@ class ShortNode:
             incident = watch.opened("node_pressure", pods["api"], slow_since)
             trouble.signal("indexer", mib=0)
             rows = [row["pod"] for row in watch.page("top")["containers"] if row["is_culprit"]]
-        self.relieved.append((incident, time.time()))
+        relieved = time.time()
         culprit = incident["culprits"][0]
         assert (culprit["namespace"], culprit["pod"]) == ("batch", pods["indexer"])
         assert culprit["over_request_bytes"] > 1300 * MIB
         assert incident["suggested_limit_bytes"] is None
         assert pods["indexer"] in rows
-
-    relieved = []  # noqa: RUF012 - The next test but one waits for the end.
+        watch.ended(incident, relieved)
 
     def test_the_predicted_pod_is_evicted(self, watch, pods):
         def evicted():
@@ -181,9 +180,6 @@ class ShortNode:
         print(f"eviction after {time.time() - went:.0f} s: {incident['summary']}")
         assert incident["eviction"]["threshold_bytes"] == THRESHOLD
         assert incident["culprits"][0]["pod"] == pods["indexer"]
-
-    def test_the_victim_recovers(self, watch):
-        watch.ended(*self.relieved.pop())
 
 
 class TestOwnTrouble(OwnTrouble):
