@@ -13,7 +13,6 @@ from tests.support.programs import REPOSITORY, swaplens
 RECORDINGS = {
     "linux-7.3-systemd": REPOSITORY / "fixtures/linux-7.3-systemd.tar.gz",
     "linux-6.12-cgroupfs": REPOSITORY / "fixtures/linux-6.12-cgroupfs.tar.gz",
-    "demo": REPOSITORY / "agent/swaplens/demo.tar.gz",
 }
 
 

@@ -22,4 +22,4 @@ def test_serve_and_demo_run_from_a_built_wheel(node, tmp_path):
     with serving(tmp_path, *node.flags, **away) as agent:
         assert agent.scrape.value("container_info", pod="web") == 1
     with serving(tmp_path, command="demo", **away) as demo:
-        assert demo.scrape.value("container_swap_usage_bytes", pod="cold-spill") > 0
+        assert demo.scrape.value("container_swap_usage_bytes", namespace="batch") > 0

@@ -24,7 +24,7 @@ def test_the_bundled_recording_has_rates_and_a_kill_at_once_and_its_hints_work(t
         )
         assert "RECORDING" in top
         assert "(a recording)" in " ".join(listed.split())
-        assert "kubectl patch pod" in explained
+        assert "kubectl set resources deployment/indexer -n batch" in explained
         eventually(lambda: demo.scrape.text != scrape.text)
         demo.process.send_signal(signal.SIGINT)
         assert (demo.process.wait(30), demo.stderr) == (0, "")

@@ -1,31 +1,26 @@
 """A node with the chart, Prometheus, Alertmanager, llama.cpp and an operator who is paged.
 
-`python -m tests.e2e.paged` keeps one up for tests that run with REUSE_LAB set, and
-`python -m tests.e2e.paged reload` puts this checkout's code into its agent.
+`python -m tests.e2e.paged` keeps one up for tests that run with REUSE_LAB set.
 """
 
 import json
 import shutil
 import signal
 import statistics
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.e2e import chart, image, laptop, model_server, node, trouble, workloads
-from tests.support.programs import REPOSITORY
 
 FOLDER = node.FOLDER / "paged"
-_NEW_CODE = "/var/lib/swaplens/code"  # The one folder of the node that the agent's pod can write.
 _SETTINGS = (
     *(f"operators[0].{key}={value}" for key, value in laptop.SUBJECT.items()),
     "operatorsPrometheusNamespace=monitoring",
     *(f"alerts.{name}.for=30s" for name in ("thrashing", "fileThrashing", "inferenceSlowed")),
     "alerts.inferenceSlowed.window=1m",
     "alerts.inferenceSlowed.startUp=2m",
-    f"env.PYTHONPATH={_NEW_CODE}",
 )
 SERVERS = {
     "llama": ("37Mi", "384Mi"),
@@ -68,13 +63,6 @@ def running():
         node.kubectl("expose", "deployment/prometheus", "--port=9090", "-n", "monitoring")
         with chart.installed(FOLDER, 10410, *_SETTINGS):
             yield
-
-
-def reload():
-    command = ["tar", "-c", "--exclude=__pycache__", "-C", REPOSITORY / "agent", "swaplens"]
-    packed = subprocess.run(command, check=True, capture_output=True).stdout
-    unpack = f"mkdir -p {_NEW_CODE} && tar -xC {_NEW_CODE}"
-    node.ssh(f"{unpack} && kill $(pgrep -f 'bin/swaplens [s]erve')", input=packed, text=False)
 
 
 def start_server(name):
@@ -128,10 +116,7 @@ def lower_limit(name, mib):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["reload"]:
-        reload()
-    else:
-        build()
-        with running():
-            print("The node is up, until Ctrl-C.", flush=True)
-            signal.pause()
+    build()
+    with running():
+        print("The node is up, until Ctrl-C.", flush=True)
+        signal.pause()

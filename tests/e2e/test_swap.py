@@ -173,7 +173,7 @@ def test_restarting_the_agent_changes_no_rate():
 
 
 def test_a_capture_replays_real_kills(setup, tmp_path):
-    """With RECORD_TO set to a folder, this is also how fixtures and the demo are made."""
+    """With RECORD_TO set to a folder, this is also how fixtures are made."""
     folder = Path(os.environ.get("RECORD_TO", tmp_path))
     slow = workloads.container("server", workloads.CREEP, "128Mi", "192Mi")
     node.apply(*workloads.named("guaranteed-oom", "pod-limit", "dies-at-start", "group-kill"))
@@ -188,7 +188,7 @@ def test_a_capture_replays_real_kills(setup, tmp_path):
         return archive
 
     if "RECORD_TO" in os.environ:
-        record("150s" if setup == node.SETUPS[0] else "45s")
+        record("45s")
     least = int(node.ssh("dmesg | grep -c oom-kill:"))
     archive = record("12s")
     most = int(node.ssh("dmesg | grep -c oom-kill:"))

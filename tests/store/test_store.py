@@ -287,6 +287,15 @@ def test_stored_episodes_and_annexes_open_whole(node, watch, tmp_path):
     assert len(page["watched"]) == 2
 
 
+def test_a_real_nodes_store_opens_with_every_cause(node, watch, tmp_path):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
+        database.executescript((REPOSITORY / "fixtures/store-format-2-lab.sql").read_text())
+        rows = database.execute("SELECT id FROM incidents").fetchall()
+    served = watch(node, store=store_in(tmp_path)).page["incidents"]
+    assert {each["id"] for each in served} == {key.removesuffix("+annex") for (key,) in rows}
+    assert len({each["cause"] for each in served}) == 8
+
+
 def test_a_flood_of_one_workloads_incidents_displaces_only_its_own(node, watch, monkeypatch):
     desk = Desk()
     monkeypatch.setattr(collectors, "Desk", lambda: desk)

@@ -65,7 +65,10 @@ def _in_time(account: Account, *, is_alone: bool) -> Iterator[str]:
         elif not account.watched or gaps[-1].end <= account.watched[0].start:
             yield f"The agent was not running {when}, or has kept no record of that."
         else:
-            yield f"The agent was not running {when}: it cannot know of thrashing then."
+            yield (
+                f"The agent was not running, or stood still, {when}:"
+                " it cannot know of thrashing then."
+            )
     if account.dropped_until and account.dropped_until >= account.asked.start:
         until = f"up to {moment(account.dropped_until)}" if is_alone else "of that time"
         yield f"Incidents {until} may have made room for newer ones."
