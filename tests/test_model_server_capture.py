@@ -8,7 +8,7 @@ import pytest
 from tests.support.agent import Scrape
 from tests.support.fake_node import MIB
 from tests.support.programs import REPOSITORY
-from tests.support.terminal import line_of, shown
+from tests.support.terminal import row_of, shown
 
 CAPTURE = REPOSITORY / "fixtures/model-server.tar.gz"
 WEIGHTS = 136 * MIB
@@ -37,9 +37,8 @@ def test_weights_are_mapped_and_are_demand_only_when_locked(by_workload):
 def test_only_the_starved_server_thrashes_and_shows_its_files(by_workload):
     rows = json.loads(shown("top", "-o", "json", "--recording", CAPTURE))["containers"]
     assert [row["concerns"] for row in rows] == [["file_thrashing"], *[[]] * (len(rows) - 1)]
-    assert "thrashing on files" in line_of(
-        shown("top", "--recording", CAPTURE, columns=160), "starved"
-    )
+    table = shown("top", "--recording", CAPTURE, columns=160)
+    assert "thrashing on files" in row_of(table, "starved")
     ((workload, size),) = by_workload("mapped_files_bytes").items()
     assert workload == "starved"
     assert WEIGHTS < size < 2 * WEIGHTS

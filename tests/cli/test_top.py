@@ -10,12 +10,7 @@ from swaplens.views.terminal import Page
 from tests.support.agent import Scrape, serving
 from tests.support.fake_node import GIB, MIB, PAGE
 from tests.support.nvml import StandIn, start_process
-from tests.support.terminal import HOSTILE, fill, in_terminal, line_of, shown
-
-
-def row_of(screen, word):
-    """The lines above the table name containers too."""
-    return line_of(screen.partition("\nCONTAINER")[2], word)
+from tests.support.terminal import HOSTILE, fill, in_terminal, row_of, shown
 
 
 def top(*flags, **options):

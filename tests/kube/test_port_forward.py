@@ -1,6 +1,6 @@
 """The way to a port-forward: a proxy, trust, and refusals. tests/cluster has the forward itself."""
 
-import select
+import selectors
 import socket
 import ssl
 import threading
@@ -30,7 +30,10 @@ def tunnelling_proxy():
             with socket.create_connection(("127.0.0.1", self.path.rpartition(":")[2])) as onward:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 peers = {self.connection: onward, onward: self.connection}
-                while data := (ready := select.select(peers, [], [])[0][0]).recv(1 << 16):
+                waiting = selectors.PollSelector()
+                for peer in peers:
+                    waiting.register(peer, selectors.EVENT_READ)
+                while data := (ready := waiting.select()[0][0].fileobj).recv(1 << 16):
                     peers[ready].sendall(data)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as proxy:

@@ -116,9 +116,13 @@ def test_the_agent_may_only_watch_pods_get_nodes_and_create_events(cluster):
 def test_an_operator_may_only_find_and_reach_the_agents(cluster):
     subject = {"kind": "ServiceAccount", "name": "on-call", "namespace": "swaplens"}
     cluster.install(f"--set-json=operators={json.dumps([subject])}")
-    granted = eventually(lambda: rights(cluster, "on-call", "swaplens"))
-    assert granted == {"pods [] [] [list]", "pods/portforward [] [] [get create]"}
-    assert not rights(cluster, "on-call", "default")
+    everywhere = {f"{kind} [] [] [list]" for kind in ("pods", "nodes", "services")}
+    workloads = ("deployments", "statefulsets", "daemonsets", "replicasets")
+    everywhere |= {f"{kind}.apps [] [] [get list]" for kind in workloads}
+    everywhere |= {f"{kind}.batch [] [] [get list]" for kind in ("jobs", "cronjobs")}
+    beside_the_agents = everywhere | {"pods/portforward [] [] [get create]"}
+    eventually(lambda: rights(cluster, "on-call", "swaplens") == beside_the_agents)
+    assert rights(cluster, "on-call", "default") == everywhere
 
 
 def test_the_notes_wait_for_every_daemonset(cluster):

@@ -16,6 +16,7 @@ def test_memory_descriptors_and_series_stay_flat(node, watch, monkeypatch):
         "model.oom.ledger._MAX_REMEMBERED_CONTAINERS",
         "model.oom.tally._MAX_ABSENT",
         "sampling.kill_tracker.MAX_INCIDENTS",
+        "sampling.incidents.filing.MAX_INCIDENTS",
     ):
         monkeypatch.setattr(f"swaplens.{limit}", 20)
     agent = watch(node, pods_file=False)

@@ -45,6 +45,11 @@ def line_of(text, word):
     return line
 
 
+def row_of(screen, word):
+    """The lines above the table name containers too."""
+    return line_of(screen.partition("\nCONTAINER")[2], word)
+
+
 def fill(node, pods):
     """Add pods of two containers, each a little fuller than the one before."""
     node.lists_pods = False
