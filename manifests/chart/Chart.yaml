@@ -2,5 +2,5 @@ apiVersion: v2
 name: swaplens
 description: Swap, thrash, OOM kills and VRAM by Kubernetes container, for Prometheus
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

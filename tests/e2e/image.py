@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.e2e import node
 from tests.support.programs import REPOSITORY, require
 
-NAME = "localhost/swaplens:0.1.0"
+NAME = "localhost/swaplens:0.2.0"
 BASE_FILES = node.FOLDER / "image-base.tar"
 AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 # The machine's own authorities go in, so that pip trusts a package mirror if the machine does.

@@ -6,7 +6,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   hard:
     pods: 1M
@@ -24,7 +24,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -32,7 +32,7 @@ metadata:
   name: swaplens-operator
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -67,7 +67,7 @@ metadata:
   name: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -95,7 +95,7 @@ metadata:
   name: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -112,7 +112,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -135,7 +135,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -149,7 +149,7 @@ spec:
       labels:
         app.kubernetes.io/component: swaplens
         app.kubernetes.io/name: swaplens
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: swaplens
       enableServiceLinks: false
@@ -175,7 +175,7 @@ spec:
                 - virtual-kubelet
       containers:
       - name: swaplens
-        image: localhost/swaplens:0.1.0
+        image: localhost/swaplens:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - serve

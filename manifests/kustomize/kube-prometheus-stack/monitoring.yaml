@@ -6,7 +6,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     grafana_dashboard: '1'
 data:
   swaplens-cluster.json: |
@@ -19,7 +19,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     grafana_dashboard: '1'
 data:
   swaplens-node.json: |
@@ -32,7 +32,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     grafana_dashboard: '1'
 data:
   swaplens-workload.json: |
@@ -45,7 +45,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     release: kube-prometheus-stack
 spec:
   selector:
@@ -77,7 +77,7 @@ metadata:
   namespace: swaplens
   labels:
     app.kubernetes.io/name: swaplens
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     release: kube-prometheus-stack
 spec:
   groups:
