@@ -137,7 +137,8 @@ def test_every_incident_is_in_the_store():
         "print('PRAGMA user_version = %d;' % store.execute('PRAGMA user_version').fetchone())\n"
         "print(*store.iterdump(), sep='\\n')"
     )
-    assert dump.count('INSERT INTO "incidents"') == len(agent.incidents())
+    stored = re.findall(r"^INSERT INTO .incidents. VALUES\(\d+,'kills','(.+?)'", dump, re.MULTILINE)
+    assert sorted(stored) == sorted(incident["id"] for incident in agent.incidents())
     if folder := os.environ.get("RECORD_TO"):
         Path(folder, "store.sql").write_text(dump)
 
