@@ -17,6 +17,7 @@ from swaplens.collector import Published
 from swaplens.doctor.served import NodeCheckup, capture_checkup
 from swaplens.health import Vitals
 from swaplens.host.process import keep_heap_small, lock_in_memory
+from swaplens.host.stalls import StallWatch
 from swaplens.kube.events import EventWriter
 from swaplens.logs import log
 from swaplens.sampling.live import NodeSettings, open_node
@@ -55,8 +56,11 @@ def serve_node(
         if refusal := lock_in_memory():
             log.info("cannot lock its code in RAM (%s), so a full node may slow it down", refusal)
         gc.freeze()  # The garbage collector need not walk the imported modules ever again.
+        stalls = StallWatch()
         for published in live.run(Sampler(live.inputs, sinks, vitals)):
             endpoints.published = published
+            if stall := stalls.step():
+                log.warning("%s", stall)
 
     with ExitStack() as cleanup:
         _run_until_stopped(work)

@@ -2,6 +2,10 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Result = TypeVar("Result")
 
 _RESTART_SECONDS = 5.0
 
@@ -45,3 +49,35 @@ class Background(ABC):
                 self.tried.set()
                 self.stopped.wait(_RESTART_SECONDS)
         return None
+
+
+class Errand(Generic[Result]):
+    """One call that is mostly quick and may block, such as listing a folder on a busy disk.
+
+    The caller waits at most `patience` seconds for it. With None, the call is made in place, so
+    that a replay gives the same result each time.
+    """
+
+    def __init__(self, call: Callable[[], Result], *, patience: float | None) -> None:
+        self.is_done = False
+        self._call = call
+        self._outcome: Result | Exception
+        if patience is None:
+            self._run()
+        else:
+            thread = threading.Thread(target=self._run, daemon=True)
+            thread.start()
+            thread.join(patience)
+
+    def result(self) -> Result:
+        """Once it is done. Raises what the call raised."""
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
+
+    def _run(self) -> None:
+        try:
+            self._outcome = self._call()
+        except Exception as error:
+            self._outcome = error
+        self.is_done = True

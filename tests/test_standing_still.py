@@ -1,0 +1,81 @@
+"""What keeps the agent going on a node that is short of memory, and what it says if it stops."""
+
+import resource
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from swaplens.background import Errand
+from swaplens.host import stalls
+from tests.support.programs import eventually
+
+# Locks, then loads a library and maps more than the limit. Prints whether each is locked.
+LOCKER = """
+import ctypes, mmap, re, resource, sys
+from swaplens.host.process import lock_in_memory
+limit = int(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+if sys.argv[2] == "plain":
+    ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
+refusal = lock_in_memory()
+assert resource.getrlimit(resource.RLIMIT_MEMLOCK) == (limit, limit)
+import psutil
+untouched = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+assert psutil.Process().memory_info().rss < 200 << 20
+flags = re.search(r"_psutil_linux.*?VmFlags:(.*?)\\n", open("/proc/self/smaps").read(), re.S)[1]
+print(bool(refusal), "lo" in flags.split())
+"""
+CAP_IPC_LOCK = 14
+
+
+def locked(limit, rights):
+    command = [sys.executable, "-c", LOCKER, str(limit), rights]
+    return subprocess.check_output(command, text=True).split()
+
+
+def is_exempt():
+    with open("/proc/self/status") as status, open("/proc/self/uid_map") as users:
+        effective = next(line for line in status if line.startswith("CapEff")).split()[1]
+        return int(effective, 16) >> CAP_IPC_LOCK & 1 and users.read().split()[2] == "4294967295"
+
+
+def test_a_library_that_is_loaded_later_is_locked_where_no_limit_applies():
+    assert locked(0, "as_run") == (["False", "True"] if is_exempt() else ["True", "False"])
+
+
+def test_under_a_limit_no_later_allocation_fails():
+    _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    limit = 512 << 20 if hard == resource.RLIM_INFINITY else min(hard, 512 << 20)
+    assert locked(limit, "plain")[1] == "False"
+
+
+def test_an_errand_that_blocks_is_left_to_finish():
+    disk = threading.Event()
+    errand = Errand(lambda: disk.wait() and "listed", patience=0.01)
+    assert not errand.is_done
+    disk.set()
+    eventually(lambda: errand.is_done)
+    assert errand.result() == "listed"
+
+
+@pytest.mark.parametrize("patience", [None, 60])
+def test_an_errands_error_is_its_callers(patience):
+    with pytest.raises(ZeroDivisionError):
+        Errand(lambda: 1 / 0, patience=patience).result()
+
+
+def test_a_gap_is_told_once_with_what_the_time_went_to(monkeypatch):
+    now, cpu = [100.0], [7.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "process_time", lambda: cpu[0])
+    watch = stalls.StallWatch()
+    for _ in range(12):
+        now[0] += 1
+        assert not watch.step()
+    now[0] += 41
+    cpu[0] += 3
+    assert watch.step().startswith("no reading for 41 s. In the last 43 s the agent ran for 3.0 s")
+    assert not watch.step()
