@@ -4,6 +4,7 @@ python -m benchmarks.cluster [--nodes 500] [--pods 110] [--hung 100]
 """
 
 import argparse
+import functools
 import os
 import random
 import subprocess
@@ -33,21 +34,27 @@ def agent_pages(folder, pods):
     victim.kill()
     endpoints = Endpoints(node.name)
     endpoints.published = stepper.tick(2).published
-    paths = [path for path in endpoints("/", False).body.decode().split() if "/api/" in path]
-    return {path: endpoints(path, True).body for path in paths}
+
+    @functools.cache
+    def page_at(target):
+        endpoints.published = endpoints.published._replace(at=time.monotonic())  # Never stale.
+        return endpoints(target, True).body
+
+    return page_at
 
 
-def start_agent(pages):
+def start_agent(page_at):
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
         def do_GET(self):
             time.sleep(ANSWER_SECONDS)
+            page = page_at(self.path)
             self.send_response_only(200)
             self.send_header("Content-Encoding", "gzip")
-            self.send_header("Content-Length", str(len(pages[self.path])))
+            self.send_header("Content-Length", str(len(page)))
             self.end_headers()
-            self.wfile.write(pages[self.path])
+            self.wfile.write(page)
 
     ThreadingHTTPServer.request_queue_size = 1024
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -93,7 +100,13 @@ def main():
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda name: cluster.add_agent(name, port), names[1:]))
         cluster.settle()
-        for words in [*about_a_pod, ["top", "--once"], ["top", "-o", "json"]]:
+        for words in [
+            *about_a_pod,
+            ["why"],
+            ["why", "-o", "json"],
+            ["top", "--once"],
+            ["top", "-o", "json"],
+        ]:
             measure(f"{' '.join(words)}, {flags.nodes} nodes", kubeconfig, *words)
         for name in random.Random(0).sample(names, flags.hung):
             cluster.kubelet.ports["swaplens", f"agent-{name}", 10410] = HUNG

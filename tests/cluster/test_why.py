@@ -197,6 +197,18 @@ def test_an_old_incident_on_a_pods_node_hides_no_later_one_elsewhere(cluster, se
     assert "Eviction of ai/db-0" in said("ai/db-0", "--cluster")
 
 
+def test_a_cluster_with_too_many_incidents_sends_the_latest_and_says_so(serve, monkeypatch):
+    for node in "ab":
+        kills = (incident("oom_kill", f"ai/{node}", -n, -n, workload="w") for n in range(1, 21))
+        serve(node, incident("eviction", f"ai/{node}", -99, -99, workload="w"), *kills)
+    assert len(listed("ai/w", "--cluster")) == 42
+    assert "left out" not in said("ai/w", "--cluster")
+    monkeypatch.setattr("swaplens.client.why.fetching._SHARED", 3)
+    causes = [each["cause"] for each in listed("ai/w", "--cluster")]
+    assert (len(causes), causes.count("eviction")) == (5 + 5 + 3, 2)
+    assert "a, b: Older incidents left out" in said("ai/w", "--cluster")
+
+
 def test_a_stuck_agent_makes_the_list_partial(cluster, serve):
     stale = IncidentPage(clock_time(NOW - 3600))
     with agent_with({"incidents": stale, "pods": 503, "top": 503}) as port:

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import parse_qsl
 
 import msgspec
 from click.testing import CliRunner
 
-from swaplens.api.schema.incidents import IncidentPage
+from swaplens.api.incident_query import choose
+from swaplens.api.schema.incidents import IncidentPage, IncidentQuery
 from swaplens.api.schema.top import Top, TopNode
 from swaplens.cli import main
+from swaplens.client.selection import oldest_first
 from swaplens.model.incidents.schema import MemoryIncident, WatchedSpan, clock_time
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -61,6 +64,14 @@ def pages(*incidents, watched=((-2 * 86400, 0),), pods=(), available=32 * GIB, *
     }
 
 
+def _narrowed(page, terms):
+    query = msgspec.convert(terms, IncidentQuery, strict=False)
+    kept = oldest_first(page.incidents)
+    matching, nearest, left_out = choose(query, kept, page.time.timestamp())
+    chosen = [kept[place] for place in sorted(matching | nearest)]
+    return msgspec.structs.replace(page, incidents=chosen, left_out=left_out)
+
+
 @contextmanager
 def agent_with(served):
     """Yields its port. `served` maps the name of a page to its value, or to the status 503."""
@@ -69,7 +80,10 @@ def agent_with(served):
         protocol_version = "HTTP/1.1"
 
         def do_GET(self):
-            page = served.get(self.path.removeprefix("/api/v1/"))
+            path, _, query = self.path.partition("?")
+            page = served.get(path.removeprefix("/api/v1/"))
+            if isinstance(page, IncidentPage):
+                page = _narrowed(page, dict(parse_qsl(query)))
             body = b"swaplens\n" if page is None else msgspec.json.encode(page)
             is_missing = page is None and self.path != "/"
             self.send_response(404 if is_missing else 503 if page == 503 else 200)

@@ -129,7 +129,7 @@ def test_sources_that_know_kills_only_say_so(node):
 
 
 def test_an_unknown_name_is_an_error_and_a_culprit_is_told_so():
-    served = pages(incident("node_pressure", "ai/vllm", culprits=(HOG,)))
+    served = pages(incident("node_pressure", "ai/vllm", culprits=(HOG,)), pods=[pod("vllm")])
     assert "did you mean vllm?" in asked(served, "vlm", status=1)
     assert "it is a culprit in 1 incident of others" in asked(served, "batch/hog")
     assert "Culprit batch/hog used 3 GiB, 2 GiB over its request" in asked(served, "vllm")

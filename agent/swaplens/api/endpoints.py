@@ -6,11 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
+from urllib.parse import parse_qsl
 
 import msgspec
 
 from swaplens.api.exposition import CONTENT_TYPE, Exposition
 from swaplens.api.incidents import incident_page_parts, processes_json
+from swaplens.api.schema.incidents import IncidentQuery
 from swaplens.api.schema.pods import ServedPod
 from swaplens.api.server import Response
 from swaplens.api.top import top_of
@@ -51,7 +53,8 @@ class Endpoints:
         """Serve /api/v1/NAME. `render` runs for each request, one at a time, and may be slow."""
         self._offered[f"/api/v1/{name}"] = (threading.Lock(), render)
 
-    def __call__(self, path: str, takes_gzip: bool) -> Response:
+    def __call__(self, target: str, takes_gzip: bool) -> Response:
+        path, _, query = target.partition("?")
         published = self.published
         age = time.monotonic() - (published.at if published else self._started)
         paths = (*self._pages, _INCIDENTS, *self._offered, "/healthz", "/readyz")
@@ -67,7 +70,7 @@ class Endpoints:
             message = f"the sampler is stuck: its last snapshot is {age:.0f} s old\n"
             return Response(message.encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
         if path == _INCIDENTS:
-            return self._incidents(published, takes_gzip)
+            return self._incidents(published, query, takes_gzip)
         if path in self._offered:
             turn, render = self._offered[path]
             with turn:
@@ -89,9 +92,16 @@ class Endpoints:
                 body = self._rendered[path, takes_gzip] = _body(render(published), takes_gzip)
         return Response(body, content_type, is_gzipped=takes_gzip)
 
-    def _incidents(self, published: Published, takes_gzip: bool) -> Response:
+    def _incidents(self, published: Published, asked: str, takes_gzip: bool) -> Response:
         """Compressed as it is made, never kept, and in no scrape's way: it can be megabytes."""
-        parts = incident_page_parts(published, self._node_name, is_capture=self._is_capture)
+        try:
+            terms = dict(parse_qsl(asked))
+            query = msgspec.convert(terms, IncidentQuery, strict=False) if terms else None
+        except ValueError as error:
+            return Response(f"bad query: {error}\n".encode(), status=HTTPStatus.BAD_REQUEST)
+        parts = incident_page_parts(
+            published, self._node_name, is_capture=self._is_capture, query=query
+        )
         with self._listing:
             return Response(_body(parts, takes_gzip), _JSON, is_gzipped=takes_gzip)
 

@@ -1,10 +1,12 @@
 """Incidents of every cause, and the processes of containers, from what a step has published."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import json, structs
 
-from swaplens.api.schema.incidents import ContainerProcesses, IncidentPage
+from swaplens.api.incident_query import brief, choose
+from swaplens.api.schema.incidents import ContainerProcesses, IncidentPage, IncidentQuery
 from swaplens.collector import Published
 from swaplens.model.incidents.desk import Filed
 from swaplens.model.incidents.schema import MemoryIncident, clock_time, from_kill
@@ -14,23 +16,35 @@ from swaplens.model.oom import stored as kills
 from swaplens.model.processes import Inspected
 
 _END_OF_EMPTY_PAGE = b"]}"
+_Unpacker = Callable[[], MemoryIncident]
 
 
 def incident_page(
     published: Published, node_name: str | None, *, is_capture: bool = False
 ) -> IncidentPage:
     page = _empty_page(published, node_name, is_capture)
-    return structs.replace(page, incidents=tuple(_incidents(published)))
+    return structs.replace(page, incidents=tuple(unpack() for unpack in _kept(published)))
 
 
 def incident_page_parts(
-    published: Published, node_name: str | None, *, is_capture: bool = False
+    published: Published,
+    node_name: str | None,
+    *,
+    is_capture: bool = False,
+    query: IncidentQuery | None = None,
 ) -> Iterator[bytes]:
     """The page's JSON, one incident at a time: a full store is large once it is unpacked."""
-    yield json.encode(_empty_page(published, node_name, is_capture)).removesuffix(
-        _END_OF_EMPTY_PAGE
-    )
-    for count, incident in enumerate(_incidents(published)):
+    page, kept = _empty_page(published, node_name, is_capture), _kept(published)
+    incidents = (unpack() for unpack in kept)
+    if query:
+        matching, nearest, left_out = choose(query, incidents, published.snapshot.time)
+        page = structs.replace(page, left_out=left_out)
+        incidents = (
+            brief(kept[place]()) if query.brief or place in nearest else kept[place]()
+            for place in sorted(matching | nearest)
+        )
+    yield json.encode(page).removesuffix(_END_OF_EMPTY_PAGE)
+    for count, incident in enumerate(incidents):
         yield b"," * bool(count) + json.encode(incident)
     yield _END_OF_EMPTY_PAGE
 
@@ -54,21 +68,26 @@ def _empty_page(published: Published, node_name: str | None, is_capture: bool) -
     )
 
 
-def _incidents(published: Published) -> Iterator[MemoryIncident]:
+def _kept(published: Published) -> list[_Unpacker]:
+    """Oldest first."""
     entries = published.records.of(Filed).entries
     annexes = {entry.id: entry for entry in entries if entry.cause == kills.CAUSE}
-    found: list[tuple[float, Entry | bytes]]
-    found = [(entry.time or 0, entry) for entry in entries if entry.cause != kills.CAUSE]
+    found: list[tuple[float, _Unpacker]]
+    found = [(e.time or 0, partial(_unpacked, e)) for e in entries if e.cause != kills.CAUSE]
     for text in published.incidents:
-        time = kills.decode_incident(text).time
-        found.append((time.timestamp() if time else 0, text))
-    for _, each in sorted(found, key=lambda pair: pair[0]):
-        if isinstance(each, Entry):
-            yield decode_incident(each.json)
-            continue
-        kill = from_kill(kills.decode_incident(each))
-        annex = annexes.get(kill.id + ANNEX_SUFFIX)
-        yield _with_annex(kill, decode_incident(annex.json)) if annex else kill
+        kill = kills.decode_incident(text)
+        unpack = partial(_unpacked_kill, text, annexes.get(kill.id + ANNEX_SUFFIX))
+        found.append((kill.time.timestamp() if kill.time else 0, unpack))
+    return [unpack for _, unpack in sorted(found, key=lambda pair: pair[0])]
+
+
+def _unpacked(entry: Entry) -> MemoryIncident:
+    return decode_incident(entry.json)
+
+
+def _unpacked_kill(text: bytes, annex: Entry | None) -> MemoryIncident:
+    kill = from_kill(kills.decode_incident(text))
+    return _with_annex(kill, _unpacked(annex)) if annex else kill
 
 
 def _with_annex(kill: MemoryIncident, annex: MemoryIncident) -> MemoryIncident:

@@ -45,7 +45,7 @@ _LOOPBACK_ONLY = Response(
     status=HTTPStatus.FORBIDDEN,
 )
 
-Application = Callable[[str, bool], Response]  # From the path, and whether gzip is welcome.
+Application = Callable[[str, bool], Response]  # From path?query, and whether gzip is welcome.
 
 
 class Certificate:
@@ -205,7 +205,7 @@ class _Handler(BaseHTTPRequestHandler):
         if path.startswith("/api/") and not (self.server.api_is_open or self._is_local()):
             answer = _LOOPBACK_ONLY
         else:
-            answer = self.server.application(path, takes_gzip)
+            answer = self.server.application(self.path, takes_gzip)
         self.send_response_only(answer.status)
         self.send_header("Content-Type", answer.content_type)
         self.send_header("Content-Length", str(len(answer.body)))

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 
 from swaplens.api.schema import top
-from swaplens.api.schema.incidents import ContainerProcesses
+from swaplens.api.schema.incidents import ContainerProcesses, IncidentPage, IncidentQuery
 from swaplens.api.schema.pods import ServedPod
 from swaplens.client.incident_log import MAX_SIZE, to_incident
 from swaplens.errors import SwaplensError
@@ -54,6 +55,10 @@ class AgentPages(ABC):
 
     def incidents(self) -> list[Incident]:
         return [to_incident(bytes(item), self.name) for item in self.page("oom", list[msgspec.Raw])]
+
+    def incident_page(self, query: IncidentQuery) -> IncidentPage:
+        terms = urlencode(msgspec.to_builtins(query), errors="replace")
+        return self.page(f"incidents?{terms}".removesuffix("?"), IncidentPage, version=1)
 
     def pods(self) -> tuple[Pod, ...]:
         return tuple(pod.to_pod() for pod in self.page("pods", list[ServedPod]))

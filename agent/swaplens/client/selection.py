@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from swaplens.api.incident_query import names_of, qualified
 from swaplens.api.schema.top import Top, TopRow
 from swaplens.model.identity.pods import Pod
-from swaplens.model.incidents.schema import Culprit, MemoryIncident
+from swaplens.model.incidents.schema import MemoryIncident
 from swaplens.model.oom.incident import Incident
 from swaplens.model.thresholds import RECENT_SECONDS
 
@@ -53,9 +54,9 @@ def incidents_named(
 
     A LeaderWorkerSet's workers are a StatefulSet named after the leader, which is paged for them.
     """
-    if found := [each for each in incidents if name in _names(each)]:
+    if found := [each for each in incidents if name in names_of(each)]:
         return found
-    found = [each for each in incidents if name in _qualified(each.namespace, each.workload)]
+    found = [each for each in incidents if name in qualified(each.namespace, each.workload)]
     is_pod = bool(pods_named(pods, name))
     return [each for each in found if not is_pod or each.workload_kind == "StatefulSet"]
 
@@ -80,32 +81,9 @@ def pods_named(pods: Iterable[Pod], name: str) -> list[Pod]:
 
 
 def pods_of_workload(pods: Iterable[Pod], name: str) -> list[Pod]:
-    return [pod for pod in pods if name in _qualified(pod.namespace, pod.workload)]
-
-
-def incidents_blaming(
-    incidents: Iterable[MemoryIncident], name: str, namespace: str | None
-) -> list[MemoryIncident]:
-    """Those in which this pod or service is a culprit."""
-
-    def is_meant(culprit: Culprit) -> bool:
-        unit = culprit.unit and culprit.unit.removesuffix(".service")
-        names = {culprit.unit, unit, *_qualified(culprit.namespace, culprit.pod)}
-        return name in names and namespace in (None, culprit.namespace)
-
-    return [incident for incident in incidents if any(map(is_meant, incident.culprits))]
-
-
-def _names(incident: Incident | MemoryIncident) -> set[str | None]:
-    unit = incident.unit and incident.unit.removesuffix(".service")
-    own = {incident.id, incident.subject, incident.pod_uid, unit}
-    return own | _qualified(incident.namespace, incident.pod)
+    return [pod for pod in pods if name in qualified(pod.namespace, pod.workload)]
 
 
 def _pod_names(pod: Pod) -> set[str]:
     containers = {f"{pod.namespace}/{pod.name}/{spec.name}" for spec in pod.containers}
-    return containers | _qualified(pod.namespace, pod.name)
-
-
-def _qualified(namespace: str | None, name: str | None) -> set[str]:
-    return {name, f"{namespace}/{name}"} if name else set()
+    return containers | qualified(pod.namespace, pod.name)

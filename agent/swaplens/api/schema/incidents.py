@@ -1,10 +1,30 @@
 """The JSON of /api/v1/incidents. A field is never renamed, and a new one has a default."""
 
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from swaplens.model.incidents.schema import Cause, MemoryIncident, ProcessUse, WatchedSpan
+
+
+class IncidentQuery(Struct, frozen=True, omit_defaults=True):
+    """?namespace=ai&name=vllm-0&since=1798859040&limit=50&brief=true"""
+
+    namespace: str | None = None
+    name: str | None = None  # An ID, a victim, its workload, or a culprit.
+    since: int | None = None  # Both in seconds since 1970.
+    until: int | None = None
+    limit: Annotated[int, Meta(ge=0)] | None = None
+    brief: bool = False
+
+
+class LeftOut(Struct, frozen=True):
+    """How many incidents of the namespace and name that were asked about a page lacks."""
+
+    over_limit: int = 0
+    kills: int = 0  # For any reason.
+    timeless_kills: int = 0
 
 
 class IncidentPage(Struct, frozen=True):
@@ -16,6 +36,7 @@ class IncidentPage(Struct, frozen=True):
     dropped_until: datetime | None = None  # Up to here, incidents may have made room for newer.
     sources_down: tuple[str, ...] = ()
     unseen: tuple[Cause, ...] = ()  # The causes that this agent has no means to see.
+    left_out: LeftOut = LeftOut()
     incidents: tuple[MemoryIncident, ...] = ()  # Oldest first.
 
 

@@ -7,21 +7,22 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from swaplens.api.incident_query import blames, brief
 from swaplens.api.incidents import incident_page
-from swaplens.api.schema.incidents import IncidentPage
+from swaplens.api.schema.incidents import IncidentPage, IncidentQuery
 from swaplens.api.schema.top import Top, TopRow
 from swaplens.api.top import top_of
 from swaplens.client.agent_api import AgentPages, OlderAgentError
 from swaplens.client.incident_log import LoggedIncidents
 from swaplens.client.selection import (
     counted_kills,
-    incidents_blaming,
     incidents_named,
     oldest_first,
     pods_named,
     pods_of_workload,
     rows_of,
 )
+from swaplens.client.why.fetching import Allowance, ask_for_page
 from swaplens.client.why.window import Period, Window, period_of
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
@@ -48,7 +49,9 @@ class Account(Struct, frozen=True, kw_only=True):
     now: float
     asked: Period
     incidents: Sequence[MemoryIncident]  # Oldest first, as are the next two.
-    at_other_times: Sequence[MemoryIncident] = ()  # Without their history.
+    at_other_times: Sequence[MemoryIncident] = ()  # The nearest at least, in brief.
+    timeless_kills: int = 0  # Left out, as a time was asked about.
+    over_limit: int = 0  # Left out, as the whole cluster has too many.
     blaming: Sequence[MemoryIncident] = ()  # Those of others, which name it as a culprit.
     named_pods: Sequence[Pod] = ()
     other_names: Sequence[str] = ()  # Of the pods that a mistyped name may mean.
@@ -66,18 +69,27 @@ class Account(Struct, frozen=True, kw_only=True):
     @property
     def knows_name(self) -> bool:
         known = self.incidents, self.at_other_times, self.blaming, self.named_pods
-        return any(known) or bool(self.undetailed_kills)
+        return any(known) or bool(self.undetailed_kills or self.timeless_kills)
 
 
-def ask_agent(agent: AgentPages, inquiry: Inquiry) -> Account:
+def ask_agent(agent: AgentPages, inquiry: Inquiry, allowance: Allowance | None = None) -> Account:
+    query = IncidentQuery(inquiry.namespace, inquiry.name, brief=not inquiry.needs_details)
     witnessed: Witnessed
     try:
-        page = agent.page("incidents", IncidentPage, version=1)
+        page = ask_for_page(agent, query, inquiry.window, allowance)
         witnessed = "capture" if page.is_capture else "agent"
     except OlderAgentError:
         kills = tuple(map(from_kill, agent.incidents()))
         page, witnessed = IncidentPage(clock_time(time.time()), incidents=kills), "older_agent"
-    return _account(page, witnessed, inquiry, lambda: (agent.pods(), agent.top()))
+
+    def look() -> tuple[Sequence[Pod], Top | None]:
+        """Most nodes never had what is named, and are spared the largest page."""
+        pods, name = agent.pods(), inquiry.name
+        is_here = not name or pods_named(pods, name) or pods_of_workload(pods, name)
+        may_be_unit = not inquiry.namespace
+        return pods, agent.top() if is_here or page.incidents or may_be_unit else None
+
+    return _account(page, witnessed, inquiry, look)
 
 
 def read_published(published: Published, inquiry: Inquiry, *, is_capture: bool) -> Account:
@@ -114,16 +126,15 @@ def _account(
     if name:
         own = incidents_named(own, name, near)
         named_pods = pods_named(near, name) or pods_of_workload(near, name)
-        blaming = incidents_blaming(every, name, namespace)
+        blaming = [each for each in every if blames(each, name, namespace)]
 
     def is_asked(incident: MemoryIncident) -> bool:
         return asked.overlaps(period_of(incident, now))
 
-    def brief(incident: MemoryIncident) -> MemoryIncident:
-        return replace(incident, history=None, kill=None, processes=())
-
     found = [each if inquiry.needs_details else brief(each) for each in own if is_asked(each)]
     counted = counted_kills(top, name, namespace, named_pods) if top else 0
+    detailed = sum(each.cause == "oom_kill" for each in own) + page.left_out.kills
+    others = [brief(each) for each in own if not is_asked(each)]
     is_unexplained = asked.overlaps(Period(now, now)) and not any(each.is_open for each in own)
     return Account(
         witnessed=witnessed,
@@ -131,7 +142,9 @@ def _account(
         now=now,
         asked=asked,
         incidents=found,
-        at_other_times=[brief(each) for each in own if not is_asked(each)],
+        at_other_times=others,
+        timeless_kills=sum(not each.time for each in others) + page.left_out.timeless_kills,
+        over_limit=page.left_out.over_limit,
         blaming=[brief(each) for each in blaming if is_asked(each) and each not in own],
         named_pods=named_pods,
         other_names=sorted(names) if name else (),
@@ -140,7 +153,7 @@ def _account(
         watched=[Period(span.start.timestamp(), span.end.timestamp()) for span in page.watched],
         dropped_until=page.dropped_until.timestamp() if page.dropped_until else None,
         sources_down=page.sources_down,
-        undetailed_kills=max(counted - sum(each.cause == "oom_kill" for each in own), 0),
+        undetailed_kills=max(counted - detailed, 0),
         unseen=page.unseen,
         rows=rows_of(top, named_pods) if top and is_unexplained else (),
         is_stuck=bool(caveat),

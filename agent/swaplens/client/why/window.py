@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
+from swaplens.api.incident_query import span_of
 from swaplens.model.incidents.schema import MemoryIncident
 from swaplens.model.quantity import parse_duration
 
@@ -63,8 +64,4 @@ class Window(NamedTuple):
 
 
 def period_of(incident: MemoryIncident, now: float) -> Period:
-    """A kill of unknown time is from before the agent started, and so in no given window."""
-    if incident.time is None:
-        return Period(-math.inf, -math.inf)
-    start = incident.time.timestamp()
-    return Period(start, incident.end.timestamp() if incident.end else max(now, start))
+    return Period(*span_of(incident, now))

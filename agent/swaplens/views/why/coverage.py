@@ -72,7 +72,10 @@ def _in_time(account: Account, *, is_alone: bool) -> Iterator[str]:
     if account.dropped_until and account.dropped_until >= account.asked.start:
         until = f"up to {moment(account.dropped_until)}" if is_alone else "of that time"
         yield f"Incidents {until} may have made room for newer ones."
-    if account.asked != Period() and (timeless := sum(not i.time for i in account.at_other_times)):
+    if account.over_limit:
+        count = counted(account.over_limit, "older incident") if is_alone else "Older incidents"
+        yield f"{count} left out, as there are too many: narrow it with --node or --since."
+    if timeless := account.timeless_kills:
         yield f"{counted(timeless, 'kill')} of unknown time left out: ask without --since and --at."
 
 
