@@ -1,6 +1,7 @@
 """From the stand-in library, through the real binding and the child, to the metrics page."""
 
 import logging
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -308,6 +309,34 @@ def test_the_fault_that_takes_nvml_down_is_named(node, nvml):
     node.log(gpu.xid_line(79), gpu.xid_line(154))
     scrape = agent.tick(2).scrape  # With no new answer, as when the child is stuck.
     assert (scrape.value("gpu_xid_errors_total"), scrape.value("gpu_last_xid")) == (2, 79)
+
+
+@pytest.mark.parametrize("is_only_lost", [False, True])
+def test_a_gpu_that_nvml_has_never_named_has_its_xids(node, nvml, is_only_lost):
+    gpu, _ = nvml.add_gpu(), nvml.add_gpu()
+    if is_only_lost:
+        gpu.fail(codes.LOST, "nvmlDeviceGetHandleByIndex_v2")
+    else:
+        nvml.fail(codes.UNKNOWN, "nvmlInitWithFlags")
+    node.log(gpu.xid_line(79), gpu.xid_line(154))
+    agent = Stepper(node, gpu=nvml)
+    assert agent.scrape.value("gpu_xid_errors_total", gpu_uuid="PCI:0000:1a:00") == 2
+    assert agent.scrape.by("gpu_uuid", "gpu_last_xid") == {"PCI:0000:1a:00": 79}
+    nvml.mend()
+    gpu.mend()
+    scrape = polled(agent, nvml)
+    assert scrape.by("gpu_uuid", "gpu_last_xid") == {gpu.uuid: 79}
+    assert scrape.total("gpu_xid_errors_total") == 2
+
+
+def test_an_xid_shows_a_gpu_where_there_is_no_library(node):
+    answer = NvmlAnswer(problem="no library", has_library=False)
+    source = SimpleNamespace(nvml_answer=lambda: answer, expect_gpu=lambda _: None)
+    agent = Stepper(node, gpu=source)
+    assert agent.scrape.value("source_up", source="gpu") is None
+    node.log("NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.")
+    scrape = agent.tick().scrape
+    assert (scrape.value("gpu_last_xid"), scrape.value("source_up", source="gpu")) == (79, 0)
 
 
 @pytest.mark.parametrize("processes", [2, 3])

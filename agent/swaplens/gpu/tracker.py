@@ -76,12 +76,14 @@ class GpuTracker(Collector[GpuRecord]):
 
     def collect(self, step: Step, records: Records) -> GpuRecord:
         news, self._census = records.of(LogNews), records.of(Census)
-        for xid in news.xids:
-            self._logged_xids.add(*xid)
+        for bus, number in news.xids:
+            self._logged_xids.add(bus, number)
+            if all(device.bus != bus for device in self._known.values()):
+                self._known[_by_address(bus)] = Device(_by_address(bus), bus=bus)
         answer = self._host.observe(
             "nvml", NvmlAnswer, self._source.nvml_answer if self._source else None
         )
-        may_have_appeared = self._census.has_changed and not self._record.is_present
+        may_have_appeared = (self._census.has_changed or news.xids) and not self._record.is_present
         if answer and (answer is not self._answer or may_have_appeared):
             self._record = self._take(answer, step.now, news.is_readable)
             self._answer = answer
@@ -172,6 +174,7 @@ class GpuTracker(Collector[GpuRecord]):
             self._samples.popleft()
         for device in devices:
             if not device.parent_uuid and (device.bus or device.uuid not in self._known):
+                self._known.pop(_by_address(device.bus), None)
                 self._known[device.uuid] = Device(device.uuid, device.model, device.bus)
 
     def _with_lost(self, devices: list[Device], *, keep_all: bool) -> list[Device]:
@@ -204,6 +207,11 @@ class GpuTracker(Collector[GpuRecord]):
             xid_errors=errors if errors or is_watched else None,
             last_xid=last,
         )
+
+
+def _by_address(bus: str) -> str:
+    """Stands in for the UUID of a GPU that the log tells of and NVML has not named."""
+    return f"PCI:{bus}"
 
 
 def _problem(answer: NvmlAnswer) -> str:
