@@ -1,9 +1,11 @@
 """Random orders of kills, removals, lost log records, restarts, two agents, and other faults."""
 
+import hashlib
+import json
 import sqlite3
 import tempfile
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from swaplens.store.database import FILE_NAME
 from tests.support.agent import Stepper, store_in
-from tests.support.fake_node import GIB, FakeNode, write
+from tests.support.fake_node import GIB, FakeNode, rfc3339, write
 
 SIZES = {"request": GIB, "limit": 2 * GIB}
 BREAKABLE = st.sampled_from(
@@ -26,6 +28,20 @@ BREAKABLE = st.sampled_from(
     ]
 )
 LOGS = st.sampled_from(["whole", "whole", "limited", None])
+# In the product 2,048, 200 and 50, which no run here would reach.
+SMALL_BOUNDS = {"_MAX_REMEMBERED_CONTAINERS": 4, "MAX_OPEN_KILLS": 8, "_ALWAYS_OPEN": 4}
+
+
+class SharedFileNode(FakeNode):
+    """Its pods file may also hold the pods of other nodes."""
+
+    far_pods = ()
+
+    def write_pods(self):
+        draft = self.pods_file.with_suffix(".new")
+        items = [*self.far_pods, *(pod.manifest() for pod in self.pods)]
+        draft.write_text(json.dumps({"items": items}))
+        draft.replace(self.pods_file)
 
 
 def ids_of(agent):
@@ -41,8 +57,9 @@ class Kills(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
-        self.node = FakeNode(Path(self.folder.name))
+        self.cleanup = ExitStack()
+        self.node = SharedFileNode(Path(self.cleanup.enter_context(tempfile.TemporaryDirectory())))
+        self.cleanup.enter_context(patch.multiple("swaplens.model.oom.ledger", **SMALL_BOUNDS))
         self.truth, self.counts = Counter(), Counter()
         self.unseen = []  # Of each kill since the last look: whether a group, and its log form.
         self.doubtful = 0
@@ -54,7 +71,7 @@ class Kills(RuleBasedStateMachine):
 
     def teardown(self):
         self.agent.close()
-        self.folder.cleanup()
+        self.cleanup.close()
 
     def running(self):
         pods = self.node.pods
@@ -88,6 +105,32 @@ class Kills(RuleBasedStateMachine):
         self.truth[victim.pod.name] += 1
         self.unseen.append((how["group"], how["log"]))
         return victim
+
+    @rule(count=st.sampled_from([1, 12]))
+    def list_kills_from_before_the_boot(self, count):
+        self.look()
+        for _ in range(count):
+            self.add_pod(1)
+            pod = self.node.pods[-1]
+            pod["a"].end(at=self.node.booted - 100 * len(self.truth))
+            pod.cgroup.remove()
+            self.truth[pod.name] += 1
+        self.look()
+
+    @rule(age=st.sampled_from([0, 10**6]))
+    def list_kills_of_other_nodes(self, age):
+        for number in range(2):  # A sole name would be taken for this node's, while it has no pod.
+            name = f"far-{len(self.node.far_pods)}"
+            end = {"reason": "OOMKilled", "finishedAt": rfc3339(self.node.clock() - age)}
+            end["containerID"] = f"containerd://{hashlib.sha256(name.encode()).hexdigest()}"
+            pod = {
+                "metadata": {"name": name, "uid": name},
+                "spec": {"nodeName": f"other-{number}", "containers": [{"name": "a"}]},
+                "status": {"containerStatuses": [{"name": "a", "state": {"terminated": end}}]},
+            }
+            self.node.far_pods += (pod,)
+        self.node.write_pods()
+        self.look()
 
     @precondition(lambda self: self.node.pods)
     @rule(data=st.data())
