@@ -79,3 +79,21 @@ def test_a_gap_is_told_once_with_what_the_time_went_to(monkeypatch):
     cpu[0] += 3
     assert watch.step().startswith("no reading for 41 s. In the last 43 s the agent ran for 3.0 s")
     assert not watch.step()
+
+
+def test_log_folders_on_a_disk_that_hangs_delay_only_names(node, watch, monkeypatch):
+    first = node.add_pod("first")["server"]
+    agent = watch(node, pods_file=False, disk_patience=0.01)
+    eventually(lambda: agent.tick().scrape.series("container_swap_usage_bytes", pod="first"))
+    disk, names = threading.Event(), agent.host.names
+
+    def hanging(folder):
+        assert not folder.startswith("var/log") or disk.wait(60)
+        return names(folder)
+
+    monkeypatch.setattr(agent.host, "names", hanging)
+    node.add_pod("second")
+    first.cgroup.set(swap=4096)
+    assert agent.tick(3).scrape.by("pod", "container_swap_usage_bytes") == {"first": 4096}
+    disk.set()
+    eventually(lambda: agent.tick().scrape.series("container_swap_usage_bytes", pod="second"))

@@ -27,6 +27,7 @@ from swaplens.store.output import LineWriter
 from swaplens.store.sinks import Sinks
 
 _FLUSH_SECONDS = 0.7
+_DISK_SECONDS = 0.2
 
 
 def serve_node(
@@ -56,8 +57,8 @@ def serve_node(
         if refusal := lock_in_memory():
             log.info("cannot lock its code in RAM (%s), so a full node may slow it down", refusal)
         gc.freeze()  # The garbage collector need not walk the imported modules ever again.
-        stalls = StallWatch()
-        for published in live.run(Sampler(live.inputs, sinks, vitals)):
+        inputs, stalls = live.inputs._replace(disk_patience=_DISK_SECONDS), StallWatch()
+        for published in live.run(Sampler(inputs, sinks, vitals)):
             endpoints.published = published
             if stall := stalls.step():
                 log.warning("%s", stall)

@@ -2,6 +2,7 @@
 
 import re
 
+from swaplens.background import Errand
 from swaplens.health import Health
 from swaplens.host.interface import Host
 from swaplens.model.identity.pods import ContainerSpec, Pod
@@ -15,7 +16,10 @@ _STATIC_UID = re.compile(r"[0-9a-f]{32}")
 
 
 class PodLogs:
-    def __init__(self, host: Host, health: Health) -> None:
+    def __init__(self, host: Host, health: Health, *, patience: float | None = None) -> None:
+        """The folders lie on a disk, so a listing is waited for at most `patience` seconds."""
+        self._patience = patience
+        self._listing: Errand[LogNames] | None = None
         self._host = host
         self._health = health
         self._stamps: object = None
@@ -26,9 +30,12 @@ class PodLogs:
         """The very same object for as long as nothing has changed."""
         stamps = (self._host.stamp(_PODS), self._host.stamp(_LINKS))
         # List once more after a change: a second one within a clock tick leaves the same stamp.
-        if stamps != self._stamps or not self._settled:
+        if not self._listing and (stamps != self._stamps or not self._settled):
             self._settled, self._stamps = stamps == self._stamps, stamps
-            if (names := self._read()) != self._names:
+            self._listing = Errand(self._read, patience=self._patience)
+        if (listing := self._listing) and listing.is_done:
+            self._listing = None
+            if (names := listing.result()) != self._names:
                 self._names = names
         return self._names
 

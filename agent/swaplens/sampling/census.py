@@ -25,13 +25,14 @@ class CensusCollector(Collector[Census]):
         host: Host,
         *,
         pod_logs: bool,
+        disk_patience: float | None,
         pods_to_keep: Callable[[Records], Collection[str]],
     ) -> None:
         """Where too many pods are gone, the UIDs from `pods_to_keep` lose their names last."""
         super().__init__(health)
         self._host = host
         self._tree = CgroupTree(host, health)
-        self._logs = PodLogs(host, health) if pod_logs else None
+        self._logs = PodLogs(host, health, patience=disk_patience) if pod_logs else None
         self._pods_to_keep = pods_to_keep
         self._listed: Sequence[Pod] = ()
         self._log_names = LogNames()

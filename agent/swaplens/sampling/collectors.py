@@ -44,6 +44,7 @@ class Inputs(NamedTuple):
     gpu: GpuSource | None = None
     inspector: Inspector | None = None
     volumes: VolumeGauge | None = None
+    disk_patience: float | None = None  # The seconds that a step may wait for the node's disk.
 
 
 def collectors(
@@ -58,7 +59,13 @@ def collectors(
     return [
         *([KernelLog(source("kernel_log"), host, node_files.boot_time)] * inputs.kernel_log),
         PodCollector(source("pods"), host, inputs.pods),
-        CensusCollector(cgroups, host, pod_logs=inputs.pod_logs, pods_to_keep=killed_pods),
+        CensusCollector(
+            cgroups,
+            host,
+            pod_logs=inputs.pod_logs,
+            disk_patience=inputs.disk_patience,
+            pods_to_keep=killed_pods,
+        ),
         EvictionCollector(source("pods"), desk, journal),
         KillWatch(cgroups, CgroupEvents(host, cgroups), node_files, is_counting=is_counting),
         SwappinessCollector(node, node_files),

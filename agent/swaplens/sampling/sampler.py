@@ -53,8 +53,8 @@ class _Guarded:
 
 
 def _described(error: Exception) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {error}"
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)  # Reads no source from the disk.
+    return f"{type(error).__name__} in {Path(frame.f_code.co_filename).name}, line {line}: {error}"
 
 
 class Sampler:
