@@ -27,7 +27,7 @@ class Load:
     def run(self, seconds, *, swap=0, files=0, lost=0, stall=0.0, io=0.0, high=0):
         totals, pages = self.totals, MIB // PAGE
         for _ in range(seconds):
-            totals.update(swap=swap * pages, files=files * pages, lost=lost * pages)
+            totals.update(swap=round(swap * pages), files=files * pages, lost=lost * pages)
             totals.update(stall=round(stall * 1e6), io=round(io * 1e6))
             if swap or files or lost or stall or io:
                 self.cgroup.set(
@@ -85,6 +85,14 @@ def test_swap_thrash_opens_within_30_s_and_ends_when_the_harm_did(node, watch, s
     ("usage", "rates", "cause"),
     [
         pytest.param(8 * GIB, {"files": 50, "io": 0.15}, "file_thrash", id="mapped weights"),
+        pytest.param(8 * GIB, {"swap": 8, "lost": 8, "stall": 0.01}, "swap_thrash", id="no stall"),
+        pytest.param(8 * GIB, {"swap": 0.25, "stall": 0.6}, "swap_thrash", id="a slow device"),
+        pytest.param(
+            GIB, {"swap": 8, "lost": 8, "high": 5}, "throttled", id="swaps at memory.high"
+        ),
+        pytest.param(8 * GIB, {"swap": 0.25, "lost": 20, "stall": 0.6}, None, id="a load spills"),
+        pytest.param(8 * GIB, {"swap": 2, "lost": 200}, None, id="a load with no stall"),
+        pytest.param(8 * GIB, {"swap": 0.25, "io": 0.6}, None, id="a trickle beside other I/O"),
         pytest.param(6 * GIB, {"stall": 0.6, "high": 5}, "throttled", id="at memory.high"),
         pytest.param(GIB, {"swap": 8, "lost": 8, "stall": 0.01}, "node_pressure", id="pushed out"),
         pytest.param(
@@ -115,6 +123,41 @@ def test_one_burst_is_no_episode(node, watch, server):
     load.run(9)
     load.run(2, swap=100, stall=0.9)  # It falls on both sides of a reading.
     assert load.run(30) == []
+
+
+def test_cold_pages_that_take_the_place_of_cache_are_no_episode(node, watch, server):
+    server.cgroup.set(usage=8 * GIB, swap=GIB)
+    load = Load(watch(node), server, 8 * GIB)
+    for second in range(40):
+        server.cgroup.set(swapcached=8 * MIB * second)  # They keep their slots.
+        assert load.run(1, swap=8, lost=8) == []
+
+
+def test_a_server_that_waits_while_its_limit_pushes_it_out_is_seen_in_30_s(node, watch, server):
+    server.cgroup.set(usage=9 * GIB)
+    load = Load(watch(node), server, 9 * GIB)
+    for second in range(1, 31):
+        server.cgroup.set(usage=9 * GIB - 5 * MIB * second, swap=5 * MIB * second)
+        found = load.run(1, swap=0.25, lost=5, stall=0.5)
+    assert [each["cause"] for each in found] == ["swap_thrash"]
+
+
+@pytest.mark.parametrize(("mib", "pause", "count"), [(200, 80, 1), (20, 80, 0), (900, 180, 0)])
+def test_bursts_that_keep_an_alert_firing_are_one_episode(node, watch, server, mib, pause, count):
+    load = Load(agent := watch(node), server, 8 * GIB)
+    for _ in range(5):
+        load.run(1, swap=mib, lost=mib, stall=0.9)
+        agent.tick(step=9).tick(pause // 10, step=10)
+    assert [each["end"] for each in agent.page["incidents"]] == [None] * count
+    ended = agent.tick(7, step=10).page["incidents"]
+    assert [each["swap_read_bytes"] for each in ended if each["end"]] == [5 * mib * MIB] * count
+
+
+def test_a_gap_in_the_readings_does_not_split_an_episode(node, watch, server):
+    load = Load(agent := watch(node), server, 8 * GIB)
+    load.run(30, swap=8, stall=0.2)
+    agent.tick(step=80)
+    assert [each["end"] for each in load.run(30, swap=8, stall=0.2)] == [None]
 
 
 def test_at_a_shared_limit_the_lever_is_the_pods(node, watch):

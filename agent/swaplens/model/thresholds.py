@@ -9,9 +9,13 @@ RECENT_SECONDS = 600  # For how long a kill is news.
 # Thrashing is both at once. Where there is no PSI, the rate alone decides.
 THRASH_BYTES_PER_SECOND = 1 << 20  # Read back from swap, or read again from files.
 STALL_RATIO = 0.05  # Of the time, for memory or for I/O.
+# A slow or busy swap device starves a container at a far lower rate. This too is both at once.
+CRAWL_BYTES_PER_SECOND = 64 << 10
+CRAWL_STALL_RATIO = 0.2  # For memory alone.
 
 EPISODE_OPEN_SECONDS = 20  # Of harm, before it is an incident.
 EPISODE_CALM_SECONDS = 60  # Without harm, before that has ended.
+EPISODE_PAUSE_SECONDS = 120  # Between bursts of harm that add up, as in the alerts' rates.
 
 EVICTION_HEADROOM_RATIO = 0.05  # Of the RAM. With less above the kubelet's threshold, one is near.
 NODE_SHORT_RATIO = 0.05  # Of its RAM. With less available, a node is short of memory.

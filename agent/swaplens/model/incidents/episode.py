@@ -1,9 +1,9 @@
 """Follows one container from reading to reading, and says when an episode opens and ends."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import pairwise
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from swaplens.model import thresholds
 from swaplens.model.incidents.harm import Change, Hits, causes, limit_met, pages_lost
@@ -11,9 +11,10 @@ from swaplens.model.incidents.schema import Cause, Ending, LimitLevel
 from swaplens.model.readings import Moment, Reading
 
 _JITTER = 1.0
+_BURSTS = 3  # Fewer may be a load or two.
 
 
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True):
     at: Moment
     reading: Reading
 
@@ -24,6 +25,7 @@ class Episode(Struct):
     last: Mark  # The last one that showed it.
     level: LimitLevel | None
     ending: Ending | None = None
+    pause: float = 0  # The longest between the bursts that opened it. So much calm is no end.
 
     @property
     def change(self) -> Change:
@@ -31,7 +33,7 @@ class Episode(Struct):
         return Change.between(self.first.reading, self.last.reading, seconds=seconds)
 
 
-class Setting(NamedTuple):
+class Setting(Struct, frozen=True):
     """What lies around a container at one reading. The hits are those since the last."""
 
     pod: Reading
@@ -41,11 +43,12 @@ class Setting(NamedTuple):
 
 
 class Patient:
-    __slots__ = ("_lost", "_mark", "_own_swap", "_second_look", "_suspected", "episode")
+    __slots__ = ("_bursts", "_lost", "_mark", "_own_swap", "_second_look", "_suspected", "episode")
 
     def __init__(self, mark: Mark, *, has_met_limit: bool) -> None:
         self.episode: Episode | None = None  # The open one.
         self._suspected: Episode | None = None
+        self._bursts: list[Episode] = []  # The latest suspicions that came to nothing.
         self._mark = mark
         self._second_look: Mark | None = None
         self._lost = 0.0  # Lately, and not at its own limit. Halves with each reading.
@@ -68,6 +71,14 @@ class Patient:
     def look_again(self, mark: Mark) -> None:
         """Only harm from here on confirms a suspicion: one burst may have spanned a reading."""
         self._second_look = mark
+
+    def rests(self, mark: Mark) -> bool:
+        """Takes the place of `follow`, and is true, where there is nothing to judge."""
+        if mark.reading is not self._mark.reading or self.episode or self._suspected:
+            return False
+        self._mark = mark
+        self._lost /= 2
+        return True
 
     def follow(self, mark: Mark, setting: Setting) -> Sequence[Episode]:
         """The episodes that opened, went on or ended with this reading."""
@@ -101,20 +112,27 @@ class Patient:
     ) -> Sequence[Episode]:
         current, suspected = self.episode, self._suspected
         if current and current.cause in found:
-            current.last, self._suspected = mark, None
+            current.last, self._suspected, self._bursts = mark, None, []
             return [current]
         if not found:
+            if suspected:
+                self._bursts = [*self._bursts, suspected][1 - _BURSTS :]
             suspected = None
         elif suspected and suspected.cause in found:
             suspected.last = mark
         else:
             suspected = Episode(found[0], before, mark, level)
         self._suspected = suspected
-        if suspected and _has_lasted(suspected, before):
+        if suspected and (
+            opened := _lasting(suspected, before) or _recurring(self._bursts, suspected)
+        ):
             ended = self.end("changed")
-            self.episode, self._suspected = suspected, None
-            return [*ended, suspected]
-        calm = mark.at.steady - current.last.at.steady if current else 0
+            self.episode, self._suspected, self._bursts = opened, None, []
+            return [*ended, opened]
+        # One reading ends nothing, however late it comes: the agent may have stood still.
+        if current is None or current.last is before:
+            return ()
+        calm = mark.at.steady - current.last.at.steady - current.pause
         return self.end("recovered") if calm >= thresholds.EPISODE_CALM_SECONDS - _JITTER else ()
 
     def end(self, ending: Ending) -> Sequence[Episode]:
@@ -125,7 +143,21 @@ class Patient:
         return [episode]
 
 
-def _has_lasted(episode: Episode, before: Mark) -> bool:
+def _lasting(episode: Episode, before: Mark) -> Episode | None:
     """Over two readings at least, however far apart they were."""
     is_long = episode.change.seconds >= thresholds.EPISODE_OPEN_SECONDS - _JITTER
-    return is_long and episode.first is not before
+    return episode if is_long and episode.first is not before else None
+
+
+def _recurring(earlier: Sequence[Episode], latest: Episode) -> Episode | None:
+    """Bursts, as of a server with few requests, that add up to the rate at which alerts fire."""
+    bursts = [*earlier, latest]
+    if len(bursts) < _BURSTS or any(each.cause != latest.cause for each in earlier):
+        return None
+    pause = max(new.first.at.steady - old.last.at.steady for old, new in pairwise(bursts))
+    whole = structs.replace(latest, first=bursts[0].first, pause=pause)
+    change = whole.change
+    is_fast = change.is_fast(change.swap_read) or (
+        change.is_fast(change.file_read) and change.is_stalled
+    )
+    return whole if is_fast and pause < thresholds.EPISODE_PAUSE_SECONDS else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -14,9 +14,10 @@ Number = TypeVar("Number", int, float)
 
 _FULL_RATIO = 0.97  # Reclaim works in batches, so a full cgroup hovers just under its limit.
 _LITTLE_CACHE_RATIO = 0.1
+_LOAD_FACTOR = 4  # A load takes in this many times more new pages than it reads back.
 
 
-class Hits(NamedTuple):
+class Hits(Struct, frozen=True, gc=False):
     """How often a cgroup met its own memory.max and memory.high."""
 
     max: int = 0
@@ -31,6 +32,8 @@ class Change(Struct, frozen=True, gc=False):
     file_read: int | None
     stall: float | None
     io_stall: float | None
+    taken_in: int  # All that came into its RAM, new or read back, less what it freed.
+    left_swap: int  # The fall of what is only in swap.
 
     @classmethod
     def between(cls, old: Reading, new: Reading, *, seconds: float) -> "Change":
@@ -40,6 +43,8 @@ class Change(Struct, frozen=True, gc=False):
             file_read=rise(old.stat.file_refault, new.stat.file_refault),
             stall=rise(old.stall_some, new.stall_some),
             io_stall=rise(old.io_stall, new.io_stall),
+            taken_in=(new.usage or 0) - (old.usage or 0) + pages_lost(old, new),
+            left_swap=_only_in_swap(old) - _only_in_swap(new),
         )
 
     @property
@@ -54,6 +59,24 @@ class Change(Struct, frozen=True, gc=False):
         """True where there is no PSI, so that the rate alone decides."""
         stalls = [stall for stall in (self.stall, self.io_stall) if stall is not None]
         return max(stalls, default=math.inf) > thresholds.STALL_RATIO * self.seconds
+
+    @property
+    def is_hurt_by_swap(self) -> bool:
+        """Rate and stall can each read low: a server can be a hundred times slower at 1%."""
+        read, is_fast = self.swap_read or 0, self.is_fast(self.swap_read)
+        if is_fast and self.is_stalled:
+            return True
+        is_crawling = (
+            read > max(thresholds.CRAWL_BYTES_PER_SECOND * self.seconds, self.file_read or 0)
+            and (self.stall or 0) > thresholds.CRAWL_STALL_RATIO * self.seconds
+        )
+        is_loading = self.taken_in - self.read_back > _LOAD_FACTOR * self.read_back
+        is_back_to_stay = 2 * self.left_swap > read
+        return (is_fast or is_crawling) and not is_loading and not is_back_to_stay
+
+
+def _only_in_swap(reading: Reading) -> int:
+    return (reading.swap or 0) - (reading.stat.swapcached or 0)
 
 
 def rise(old: Number | None, new: Number | None) -> Number | None:
@@ -89,17 +112,17 @@ def causes(
     is_pressed: bool,
 ) -> Sequence[Cause]:
     """Each that holds, the likeliest first. `is_pressed`: something above it takes its pages."""
-    from_swap = change.is_fast(change.swap_read)
+    from_swap = change.is_hurt_by_swap
     from_files = change.is_fast(change.file_read) and change.is_stalled
     if is_at_high:
         # A load at memory.high stalls too, but only to drop cache that it does not read again.
         has_no_cache = reading.stat.cache < (reading.usage or 0) * _LITTLE_CACHE_RATIO
         waits = change.stall is not None and change.is_stalled and has_no_cache
-        if waits or from_files or (from_swap and change.is_stalled):
+        if waits or from_files or from_swap:
             return ["throttled"]
     if is_at_limit:
-        found: list[Cause] = ["swap_thrash"] if from_swap and change.is_stalled else []
+        found: list[Cause] = ["swap_thrash"] if from_swap else []
         found += ["file_thrash"] if from_files else []
         return found if (change.swap_read or 0) >= (change.file_read or 0) else found[::-1]
-    # No stall is asked of swap here: a server can be a hundred times slower at 1%.
-    return ["node_pressure"] if is_pressed and not is_at_high and (from_swap or from_files) else []
+    reads_back = from_swap or from_files or change.is_fast(change.swap_read)
+    return ["node_pressure"] if is_pressed and not is_at_high and reads_back else []

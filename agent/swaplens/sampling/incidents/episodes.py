@@ -111,12 +111,17 @@ class EpisodeCollector(Collector[Blame]):
             if not (track := tracks.get(member.path)) or track.reading.usage is None:
                 continue
             mark, pod_path = Mark(step.now, track.reading), member.pod_path or ""
-            own_hits, pod_hits = hits.get(member.path, _NO_HITS), hits.get(pod_path, _NO_HITS)
             gone.discard(member.path)
             if known := self._patients.get(member.path):
-                patient, pod = known[1], measured.readings.get(pod_path, _UNREAD)
-                setting = Setting(pod, own_hits, pod_hits, is_short)
-                yield from ((member, episode) for episode in patient.follow(mark, setting))
+                if not (patient := known[1]).rests(mark):
+                    setting = Setting(
+                        pod=measured.readings.get(pod_path, _UNREAD),
+                        hits=hits.get(member.path, _NO_HITS),
+                        pod_hits=hits.get(pod_path, _NO_HITS),
+                        is_node_short=is_short,
+                    )
+                    for episode in patient.follow(mark, setting):
+                        yield member, episode
             else:
                 ever = events.get(pod_path) or events.get(member.path)
                 patient = Patient(mark, has_met_limit=not ever or bool(ever.max or ever.high))
