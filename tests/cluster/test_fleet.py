@@ -135,6 +135,16 @@ def test_only_the_nodes_that_may_know_of_a_pod_are_asked(both, name, has_news, a
     assert fleet.locate("web", "shop")[:3] == (("calm",), "shop", False)
 
 
+@pytest.mark.parametrize(("has_news", "heard"), [(False, ["calm", "hurt"]), (True, ["calm"])])
+def test_the_other_nodes_do_not_wait_for_a_pods_slow_node(both, monkeypatch, has_news, heard):
+    monkeypatch.setattr(fleet_module, "_HEAD_START", 0)
+    both.add_pod("shop/db-0", "calm", metadata=owned_by("StatefulSet", "db"))
+    together, fleet = threading.Barrier(2, timeout=PATIENT), fleet_of(both)
+    where = fleet.locate("shop/db-0", None)
+    answers = fleet.ask_about(where, lambda _: together.wait(), has_news=lambda _: has_news)
+    assert list(answers.by_node) == heard
+
+
 def test_following_keeps_its_forwards_and_picks_up_a_node_that_returns(both, agents, monkeypatch):
     monkeypatch.setattr(fleet_module, "_LEAST_PAUSE_SECONDS", 0.05)
     monkeypatch.setattr(fleet_module, "_RELIST_SECONDS", 0)

@@ -197,6 +197,17 @@ def test_an_old_incident_on_a_pods_node_hides_no_later_one_elsewhere(cluster, se
     assert "Eviction of ai/db-0" in said("ai/db-0", "--cluster")
 
 
+def test_a_quiet_pod_that_is_old_is_asked_of_its_node_alone_and_that_is_said(cluster, serve):
+    cluster.add_pod("ai/db-0", "a")
+    serve("a", pods=[ServedPod("u", "ai", "db-0", api_uid="u", created=NOW - 2 * 86400)])
+    serve("b", incident("eviction", "ai/db-0", -3 * 86400, -3 * 86400))
+    patient = ("ai/db-0", "--cluster", "--request-timeout", "600s")
+    assert "no other node was asked" in said(*patient)
+    assert "no other node was asked" not in said(*patient, "--since", "1h")
+    assert set(cluster.kubelet.forwards) == {"agent-a"}
+    assert "Eviction of ai/db-0" in said(*patient, "--since", "30d")
+
+
 def test_a_cluster_with_too_many_incidents_sends_the_latest_and_says_so(serve, monkeypatch):
     for node in "ab":
         kills = (incident("oom_kill", f"ai/{node}", -n, -n, workload="w") for n in range(1, 21))
@@ -207,6 +218,23 @@ def test_a_cluster_with_too_many_incidents_sends_the_latest_and_says_so(serve, m
     causes = [each["cause"] for each in listed("ai/w", "--cluster")]
     assert (len(causes), causes.count("eviction")) == (5 + 5 + 3, 2)
     assert "a, b: Older incidents left out" in said("ai/w", "--cluster")
+
+
+def test_a_node_that_can_have_no_agent_is_named_and_a_gap_only_for_its_own_pods(cluster, serve):
+    cluster.add_node("fargate", {"eks.amazonaws.com/compute-type": "fargate"})
+    cluster.add_node("virtual", {"type": "virtual-kubelet"})
+    cluster.add_node("windows", {"kubernetes.io/os": "windows"})
+    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "1"}
+    metadata = {"ownerReferences": [owner | {"controller": True}]}
+    cluster.add_pod("ai/db-0", "fargate", metadata=metadata)
+    serve("a")
+    assert "left out fargate, virtual, windows: no agent can run there" in said("--cluster")
+    for name in ("ai/db", "ai/db-0"):
+        (gap,) = listed(name, "--cluster", status=4)["gaps"]
+        assert (gap["node"], "no agent can run" in gap["message"]) == ("fargate", True)
+    cluster.add_node("linux", {"kubernetes.io/os": "linux"})
+    cluster.settle()
+    assert "linux: no agent runs there" in said("--cluster", status=4)
 
 
 def test_a_stuck_agent_makes_the_list_partial(cluster, serve):

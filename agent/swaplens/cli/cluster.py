@@ -9,7 +9,7 @@ import click
 
 from swaplens.cli.options import option
 from swaplens.cli.values import span
-from swaplens.text import printable
+from swaplens.text import printable, some_of
 
 if TYPE_CHECKING:
     from swaplens.client.cluster.answers import Answers
@@ -78,8 +78,10 @@ def prometheus_url(flag: str | None, connect: Callable[[], "KubeClient"]) -> Ite
 
 def exit_if_partial(answers: "Answers[Any]", *, status: int = EXIT_PARTIAL) -> None:
     """Call it last: it names what is missing on standard error, and exits."""
-    from swaplens.client.cluster.answers import described
+    from swaplens.client.cluster.answers import UNFIT, described
 
+    if answers.unfit:
+        click.echo(printable(f"swaplens: left out {some_of(answers.unfit)}: {UNFIT}"), err=True)
     if not answers.is_complete:
         lines = [f"swaplens: this answer is partial, from {answers.coverage}:"]
         lines += (f"  {printable(line)}" for line in described(answers.gaps))

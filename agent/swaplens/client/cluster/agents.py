@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from swaplens import DEFAULT_ADDRESS
-from swaplens.client.cluster.answers import Gap
+from swaplens.client.cluster.answers import UNFIT, Gap
 from swaplens.client.cluster.connection import PodPort
 from swaplens.client.cluster.objects import ListedPod, NamedObject, list_pods, selector
 from swaplens.errors import SwaplensError
@@ -13,6 +13,12 @@ from swaplens.text import some_of
 
 ROLE_HINT = "bind swaplens-operator (the chart's value `operators`)"
 _LABELS = {"app.kubernetes.io/name": "swaplens"}
+# The nodes that the chart keeps its agents off.
+_UNFIT_LABELS = {
+    "kubernetes.io/os": "windows",
+    "eks.amazonaws.com/compute-type": "fargate",
+    "type": "virtual-kubelet",
+}
 _USUAL_NAMESPACE = "swaplens"
 _DEFAULT_PORT = int(DEFAULT_ADDRESS.rpartition(":")[2])
 
@@ -20,6 +26,7 @@ _DEFAULT_PORT = int(DEFAULT_ADDRESS.rpartition(":")[2])
 class AgentList(NamedTuple):
     by_node: dict[str, PodPort]
     gaps: list[Gap]
+    unfit: Sequence[str] = ()
 
 
 def find_agents(client: KubeClient, namespace: str | None, nodes: Sequence[str]) -> AgentList:
@@ -39,8 +46,12 @@ def find_agents(client: KubeClient, namespace: str | None, nodes: Sequence[str])
     # In a rollout a node may have two. The better one comes last, and stays.
     pods.sort(key=lambda pod: (pod.state == "Running", pod.is_ready))
     best = {pod.spec.node_name: pod for pod in pods if pod.spec.node_name}
-    found = AgentList({}, [])
-    for node in sorted(set(nodes) or {*best, *_all_nodes(client, found.gaps)}):
+    gaps: list[Gap] = []
+    fitness = {} if nodes else _all_nodes(client, gaps)
+    running = {node for node, pod in best.items() if pod.state == "Running"}
+    unfit = {node for node, is_fit in fitness.items() if not is_fit} - running
+    found = AgentList({}, gaps, sorted(unfit))
+    for node in sorted(set(nodes) or {*best, *fitness} - unfit):
         if (pod := best.get(node)) is None:
             found.gaps.append(Gap(node, "no_agent", _why_none(client, node if nodes else None)))
         elif pod.state != "Running":
@@ -76,29 +87,35 @@ def _places(client: KubeClient) -> Iterator[str | None]:
     yield client.namespace
 
 
-def _all_nodes(client: KubeClient, gaps: list[Gap]) -> list[str]:
+def _all_nodes(client: KubeClient, gaps: list[Gap]) -> dict[str, bool]:
     try:
-        return _node_names(client, {"labelSelector": "kubernetes.io/os!=windows"})
+        return _fitness(client, {})
     except ApiError as error:
         if error.status == 403:
             said = f"you may not list nodes, so any that has no agent goes unnoticed: {ROLE_HINT}"
             gaps.append(Gap(None, "forbidden", said))
         else:
             gaps.append(Gap(None, "error", f"a node with no agent would go unnoticed: {error}"))
-        return []
+        return {}
 
 
-def _node_names(client: KubeClient, query: dict[str, str]) -> list[str]:
+def _fitness(client: KubeClient, query: dict[str, str]) -> dict[str, bool]:
+    """For each node, whether an agent can run on it."""
     nodes = client.cached_list("/api/v1/nodes", NamedObject, query, metadata_only=True)
-    return [node.metadata.name for node in nodes]
+    return {
+        node.metadata.name: _UNFIT_LABELS.items().isdisjoint(node.metadata.labels.items())
+        for node in nodes
+    }
 
 
 def _why_none(client: KubeClient, typed: str | None) -> str:
-    try:
-        if typed and not _node_names(client, {"fieldSelector": selector({"metadata.name": typed})}):
-            return "the cluster has no such node"
-    except ApiError:
-        return "no agent runs there, or there is no such node"
+    if typed:
+        try:
+            fitness = _fitness(client, {"fieldSelector": selector({"metadata.name": typed})})
+        except ApiError:
+            return "no agent runs there, or there is no such node"
+        if not fitness.get(typed):
+            return UNFIT if fitness else "the cluster has no such node"
     return "no agent runs there"
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -22,10 +22,14 @@ class Gap(Struct, frozen=True):
     message: str
 
 
+UNFIT = "no agent can run there (Windows, or a virtual node)"
+
+
 @dataclass(frozen=True)
 class Answers(Generic[Answer]):
     by_node: Mapping[str, Answer]
     gaps: Sequence[Gap] = ()
+    unfit: Sequence[str] = ()  # Nodes that can have no agent, and so are no gap.
 
     @property
     def is_complete(self) -> bool:
@@ -35,7 +39,13 @@ class Answers(Generic[Answer]):
         """An agent that is stuck gives the `what` that it has, and counts as a gap too."""
         stuck = (node for node, answer in self.by_node.items() if is_stuck(answer))
         gaps = (Gap(node, "agent_down", f"its agent may lack the latest {what}") for node in stuck)
-        return Answers(self.by_node, [*self.gaps, *gaps])
+        return replace(self, gaps=[*self.gaps, *gaps])
+
+    def needing(self, nodes: Sequence[str]) -> "Answers[Answer]":
+        """An unfit node is a gap after all where what is asked about runs on it."""
+        gaps = (Gap(node, "no_agent", UNFIT) for node in self.unfit if node in nodes)
+        rest = [node for node in self.unfit if node not in nodes]
+        return Answers(self.by_node, [*self.gaps, *gaps], rest)
 
     @property
     def coverage(self) -> str:

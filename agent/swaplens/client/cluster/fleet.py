@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from functools import partial
 from threading import Thread
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ Progress = Callable[[Iterator[Any], int], Iterable[Any]]  # From the answers, an
 _LEAST_PAUSE_SECONDS = 2.0
 _FOLLOWED_A_SECOND = 50  # Nodes. A larger cluster is refreshed less often.
 _RELIST_SECONDS = 15.0
+_HEAD_START = 0.2  # Of the timeout.
 
 
 class FleetSettings(NamedTuple):
@@ -62,14 +64,21 @@ class Fleet:
         """Ask a pod's own node. Ask all for a workload and for a pod that is gone.
 
         All are also asked where the pod's node has no news, and its name may have moved there.
+        That node only has a head start, so that its timeout and theirs do not add up.
         """
         if self.settings.nodes or not (where.is_pod and where.nodes):
-            return self.ask(question)
-        near = self.ask(question, where.nodes)
-        if not where.may_have_moved or any(map(has_news, near.by_node.values())):
-            return near
-        others = _without(self._find(), where.nodes)
-        return _joined(near, self._ask(question, others, progress=self._progress))
+            return self.ask(question).needing(where.nodes)
+        if not where.may_have_moved:
+            return self.ask(question, where.nodes)
+        near = _in_background(lambda: self._ask(question, self._find(where.nodes)))
+
+        def is_enough() -> bool:
+            return any(map(has_news, near.result().by_node.values()))
+
+        if wait([near], self.settings.timeout * _HEAD_START).done and is_enough():
+            return near.result()
+        far = self._ask(question, _without(self._find(), where.nodes), progress=self._progress)
+        return near.result() if is_enough() else _joined(near.result(), far)
 
     def follow(
         self, question: Question[Answer], nodes: Sequence[str] = ()
@@ -92,27 +101,20 @@ class Fleet:
                     answers = Answers(answers.by_node, [gap, *(g for g in answers.gaps if g.node)])
                 retry, next_retry = None, time.monotonic() + _RELIST_SECONDS
             elif not retry and time.monotonic() >= next_retry:
-                retry = Future()
-                arguments = (question, nodes, list(answers.by_node), retry)
-                Thread(target=self._ask_the_rest, args=arguments, daemon=True).start()
+                retry = _in_background(
+                    partial(self._ask_the_rest, question, nodes, list(answers.by_node))
+                )
             well = {node: agents.by_node[node] for node in answers.by_node}
             for target in kept.keys() - well.values():
                 kept.pop(target).close()
             answers = self._ask(question, AgentList(well, list(answers.gaps)), kept)
 
     def _ask_the_rest(
-        self,
-        question: Question[Answer],
-        nodes: Sequence[str],
-        well: Sequence[str],
-        result: Future[tuple[AgentList, Answers[Answer]]],
-    ) -> None:
-        try:
-            agents = self._find(nodes)
-            rest = _without(agents, well)._replace(gaps=agents.gaps)
-            result.set_result((agents, self._ask(question, rest, most=most_connections() // 4)))
-        except Exception as error:
-            result.set_exception(error)
+        self, question: Question[Answer], nodes: Sequence[str], well: Sequence[str]
+    ) -> tuple[AgentList, Answers[Answer]]:
+        agents = self._find(nodes)
+        rest = _without(agents, well)._replace(gaps=agents.gaps)
+        return agents, self._ask(question, rest, most=most_connections() // 4)
 
     def _find(self, nodes: Sequence[str] = ()) -> AgentList:
         return find_agents(self.client, self.settings.agent_namespace, nodes or self.settings.nodes)
@@ -148,7 +150,7 @@ class Fleet:
         results = dict(progress(ending, len(agents.by_node)) if progress else ending)
         gaps = [*agents.gaps, *(each for each in results.values() if isinstance(each, Gap))]
         by_node = {n: r for n in agents.by_node if not isinstance(r := results[n], Gap)}
-        return Answers(by_node, sorted(gaps, key=lambda gap: gap.node or ""))
+        return Answers(by_node, sorted(gaps, key=lambda gap: gap.node or ""), agents.unfit)
 
     def _gap(self, node: str, target: PodPort, error: SwaplensError) -> Gap:
         """Worded without the pod's name where that can be, so that equal failures group."""
@@ -173,16 +175,32 @@ def some_answer(answers: Answers[Answer]) -> Answers[Answer]:
     return answers
 
 
+def _in_background(call: Callable[[], Answer]) -> Future[Answer]:
+    """On a daemon thread, so that Ctrl-C does not wait for it."""
+    result: Future[Answer] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(call())
+        except Exception as error:
+            result.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return result
+
+
 def _without(agents: AgentList, nodes: Iterable[str]) -> AgentList:
     left_out = set(nodes)
     return AgentList(
         {node: target for node, target in agents.by_node.items() if node not in left_out},
         [gap for gap in agents.gaps if gap.node not in left_out],
+        [node for node in agents.unfit if node not in left_out],
     )
 
 
 def _joined(one: Answers[Answer], other: Answers[Answer]) -> Answers[Answer]:
-    return Answers({**one.by_node, **other.by_node}, [*one.gaps, *other.gaps])
+    by_node = {**one.by_node, **other.by_node}
+    return Answers(by_node, [*one.gaps, *other.gaps], [*one.unfit, *other.unfit])
 
 
 def _updated(old: Answers[Answer], late: Answers[Answer], agents: AgentList) -> Answers[Answer]:

@@ -4,6 +4,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from swaplens.client.agent_api import AgentPages
 from swaplens.client.incident_log import LineProgress, log_name, open_log, read_incidents
 from swaplens.client.origins import AgentOrigin, CaptureOrigin, NodeOrigin, Origin
@@ -16,8 +18,12 @@ from swaplens.client.why.window import Window, period_of
 if TYPE_CHECKING:
     from swaplens.client.cluster.answers import Answers
     from swaplens.client.cluster.fleet import Fleet
+    from swaplens.client.cluster.whereabouts import Whereabouts
 
-_CLUSTER_LIST = Window(since=timedelta(days=1))
+_OTHERS_SPARED = (
+    "this pod is over a day old, so no other node was asked about earlier pods of its name;"
+    " --since 30d reaches further back"
+)
 
 
 def ask_origin(origin: Origin, inquiry: Inquiry) -> Findings:
@@ -43,31 +49,46 @@ def ask_log(path: Path, inquiry: Inquiry, progress: LineProgress) -> Findings:
 def ask_cluster(
     fleet: "Fleet", inquiry: Inquiry, *, lists_each: bool
 ) -> tuple[Findings, "Answers[Account]"]:
-    from msgspec.structs import replace
-
     from swaplens.client.cluster.fleet import some_answer
 
-    is_about_a_moment = inquiry.window.at is not None
-
-    def has_news(account: Account) -> bool:
-        ends = [period_of(each, account.now).end for each in account.incidents]
-        return bool(ends) if is_about_a_moment else has_the_latest(ends, account.named_pods)
-
-    def question(agent: AgentPages) -> Account:
-        return ask_agent(agent, inquiry, allowance)
-
-    needs_details = bool(inquiry.name) or lists_each or is_about_a_moment
-    allowance: Allowance | None = Allowance(is_brief=not needs_details)
     if inquiry.name:
         where = fleet.locate(inquiry.name, inquiry.namespace)
         inquiry = inquiry._replace(namespace=inquiry.namespace or where.namespace)
-        if where.is_pod and where.namespace:
-            allowance = None  # One pod has been on few nodes.
-        answers = fleet.ask_about(where, question, has_news=has_news)
+        answers = _ask_about(fleet, where, inquiry)
     else:
-        window = _CLUSTER_LIST if inquiry.window == Window() else inquiry.window
-        inquiry = inquiry._replace(window=window, needs_details=needs_details)
-        answers = fleet.ask(question)
+        needs_details = lists_each or inquiry.window.at is not None
+        inquiry = inquiry._replace(window=_or_last_day(inquiry.window), needs_details=needs_details)
+        allowance = Allowance(is_brief=not needs_details)
+        answers = fleet.ask(lambda agent: ask_agent(agent, inquiry, allowance))
     answers = some_answer(answers).doubting(lambda account: account.is_stuck, "incidents")
     accounts = [replace(each, node=node) for node, each in answers.by_node.items()]
     return Findings(inquiry, answers.coverage, accounts, answers.is_complete), answers
+
+
+def _ask_about(fleet: "Fleet", where: "Whereabouts", inquiry: Inquiry) -> "Answers[Account]":
+    window = inquiry.window
+    is_one_pod = where.is_pod and where.namespace
+    allowance = None if is_one_pod else Allowance(is_brief=False)
+
+    def has_the_answer(account: Account) -> bool:
+        ends = [period_of(each, account.now).end for each in account.incidents]
+        return has_the_latest(ends, account.named_pods) if window.at is None else bool(ends)
+
+    def has_kept_its_name(account: Account) -> bool:
+        """For all of the time asked about, so that no other node can know of it."""
+        start = _or_last_day(window).period(account.now).start
+        return where.is_pod and any(0 < pod.created < start for pod in account.named_pods)
+
+    def question(agent: AgentPages) -> Account:
+        account = ask_agent(agent, inquiry, allowance)
+        spares_others = has_kept_its_name(account) and not has_the_answer(account)
+        is_noted = spares_others and where.may_have_moved and window == Window()
+        return replace(account, caveat=_OTHERS_SPARED) if is_noted else account
+
+    return fleet.ask_about(
+        where, question, has_news=lambda each: has_the_answer(each) or has_kept_its_name(each)
+    )
+
+
+def _or_last_day(window: Window) -> Window:
+    return Window(since=timedelta(days=1)) if window == Window() else window
