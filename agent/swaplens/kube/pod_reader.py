@@ -17,6 +17,7 @@ from swaplens.kube.pod_schema import (
     ApiVolume,
     ContainerStatus,
     Labels,
+    Metadata,
     Owner,
     PodStatus,
     Spec,
@@ -33,7 +34,7 @@ from swaplens.model.identity.pods import (
     Termination,
     scheduled_total,
 )
-from swaplens.model.identity.workload import workload_of
+from swaplens.model.identity.workload import WorkloadName, workload_of
 from swaplens.model.quantity import parse_bytes
 
 
@@ -72,16 +73,7 @@ def to_pod(item: ApiPod) -> Pod:
     metadata, spec, status = item.metadata, item.spec, item.status
     labels = metadata.labels or Labels()
     annotations = metadata.annotations or Annotations()
-    owner = next((o for o in metadata.owner_references or () if o.controller), Owner())
-    created = _seconds(metadata.creation_timestamp) or 0.0
-    workload = workload_of(
-        pod=metadata.name,
-        owner_kind=owner.kind,
-        owner_name=owner.name,
-        template_hash=labels.template_hash,
-        rollout_hash=labels.rollout_hash,
-        created=created,
-    )
+    owner, workload = _controller(metadata), workload_of_pod(metadata)
     statuses = {
         each.name: each
         for group in (
@@ -105,7 +97,7 @@ def to_pod(item: ApiPod) -> Pod:
         workload_kind=workload.kind,
         workload=workload.name,
         revision=labels.template_hash or labels.rollout_hash or labels.controller_hash,
-        created=created,
+        created=_seconds(metadata.creation_timestamp) or 0.0,
         reason=status.reason,
         message=_message(item),
         priority=spec.priority or 0,
@@ -114,6 +106,22 @@ def to_pod(item: ApiPod) -> Pod:
         node=spec.node_name,
         request=_pod_request(spec, containers),
     )
+
+
+def workload_of_pod(metadata: Metadata) -> WorkloadName:
+    owner, labels = _controller(metadata), metadata.labels or Labels()
+    return workload_of(
+        pod=metadata.name,
+        owner_kind=owner.kind,
+        owner_name=owner.name,
+        template_hash=labels.template_hash,
+        rollout_hash=labels.rollout_hash,
+        created=_seconds(metadata.creation_timestamp) or 0.0,
+    )
+
+
+def _controller(metadata: Metadata) -> Owner:
+    return next((each for each in metadata.owner_references or () if each.controller), Owner())
 
 
 def _pod_request(spec: Spec, containers: Sequence[ContainerSpec]) -> int:

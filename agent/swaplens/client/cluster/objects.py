@@ -7,24 +7,22 @@ from urllib.parse import quote
 from msgspec import Struct, field
 
 from swaplens.kube.client import KubeClient
+from swaplens.kube.pod_reader import workload_of_pod
+from swaplens.kube.pod_schema import Metadata
+from swaplens.model.identity.workload import WorkloadName
 
 
 class _Object(Struct, rename="camel", kw_only=True):
     pass
 
 
-class _Owner(_Object):
-    kind: str = ""
-    name: str = ""
-    controller: bool = False
-
-
 class _Metadata(_Object):
     name: str = ""
     namespace: str = ""
     labels: dict[str, str] = {}
-    owner_references: list[_Owner] = []
-    creation_timestamp: datetime | None = None
+
+
+class _PodMetadata(Metadata, frozen=True):
     deletion_timestamp: datetime | None = None
 
 
@@ -84,9 +82,16 @@ class NamedObject(_Object):
     metadata: _Metadata
 
 
-class ListedPod(NamedObject):
+class ListedPod(_Object):
+    """With the ports, probes and states that the agent's own `ApiPod` must not keep."""
+
+    metadata: _PodMetadata
     spec: _PodSpec = field(default_factory=_PodSpec)
     status: _PodStatus = field(default_factory=_PodStatus)
+
+    @property
+    def workload(self) -> WorkloadName:
+        return workload_of_pod(self.metadata)
 
     @property
     def is_ready(self) -> bool:

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from swaplens.client.cluster.objects import ListedPod, list_pods
+from swaplens.client.cluster.objects import list_pods
 from swaplens.kube.client import ApiError, KubeClient
-from swaplens.model.identity.workload import WorkloadName, workload_of
 
 # These give each pod a random name, so no earlier pod on another node had the same.
 _RANDOM_NAMERS = ("Deployment", "Rollout", "ReplicaSet", "DaemonSet", "Job", "CronJob")
@@ -34,7 +33,7 @@ def locate(
             own = client.namespace
             pods = [pod for pod in pods if pod.metadata.namespace == own] or pods
         if not (is_pod := bool(pods)) and namespace:
-            pods = [pod for pod in list_pods(client, namespace) if _workload(pod).name == name]
+            pods = [pod for pod in list_pods(client, namespace) if pod.workload.name == name]
     except ApiError as error:
         if error.status not in (400, 403, 404):
             raise
@@ -44,18 +43,5 @@ def locate(
         nodes=tuple(sorted({pod.spec.node_name for pod in pods} - {""})),
         namespace=namespaces.pop() if len(namespaces) == 1 else None,
         is_pod=is_pod,
-        may_have_moved=not is_pod or any(_workload(p).kind not in _RANDOM_NAMERS for p in pods),
-    )
-
-
-def _workload(pod: ListedPod) -> WorkloadName:
-    metadata, created = pod.metadata, pod.metadata.creation_timestamp
-    owner = next((each for each in metadata.owner_references if each.controller), None)
-    return workload_of(
-        pod=metadata.name,
-        owner_kind=owner.kind if owner else "",
-        owner_name=owner.name if owner else "",
-        template_hash=metadata.labels.get("pod-template-hash", ""),
-        rollout_hash=metadata.labels.get("rollouts-pod-template-hash", ""),
-        created=created.timestamp() if created else 0.0,
+        may_have_moved=not is_pod or any(p.workload.kind not in _RANDOM_NAMERS for p in pods),
     )
