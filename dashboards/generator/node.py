@@ -66,7 +66,8 @@ def _memory():
     )
     eviction = graph(
         "Left before an eviction",
-        "By the kubelet's own formula, to its hard threshold. Empty where it has none.",
+        "By the kubelet's own formula, to its hard threshold. Below 0 it evicts. Empty where it "
+        "has none.",
         "bytes",
         {"headroom": _of("node_eviction_headroom_bytes")},
     )

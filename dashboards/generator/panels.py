@@ -148,7 +148,7 @@ def graph(title, description, unit, lines, *, ceilings=None, stacked=False, warn
     panel = (
         _panel(timeseries.Panel(), title, description, unit, warn, bad)
         .height(8)
-        .min(0)
+        .axis_soft_min(0)  # What is left before an eviction can be less.
         .fill_opacity(60 if stacked else 8)
         .show_points(styles.VisibilityMode.NEVER)
         .axis_width(80)  # Lines the time axes of stacked panels up.

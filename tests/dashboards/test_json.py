@@ -92,3 +92,9 @@ def test_links_set_the_next_dashboards_variables_from_their_own_columns(name, le
             passed = {"cluster", *re.findall(r"var-(\w+)=", query)}
             assert passed == {variable["name"] for variable in variables(target)}
     assert reached == leads_to
+
+
+def test_headroom_below_zero_is_not_cut_off():
+    (panel,) = (panel for panel in panels("node") if panel["title"] == "Left before an eviction")
+    axis = panel["fieldConfig"]["defaults"]
+    assert ("min" in axis, axis["custom"]["axisSoftMin"]) == (False, 0)
