@@ -1,6 +1,8 @@
 """What keeps the agent going on a node that is short of memory, and what it says if it stops."""
 
+import re
 import resource
+import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +12,7 @@ import pytest
 
 from swaplens.background import Errand
 from swaplens.host import stalls
+from tests.support.agent import serving
 from tests.support.programs import eventually
 
 # Locks, then loads a library and maps more than the limit. Prints whether each is locked.
@@ -97,3 +100,14 @@ def test_log_folders_on_a_disk_that_hangs_delay_only_names(node, watch, monkeypa
     assert agent.tick(3).scrape.by("pod", "container_swap_usage_bytes") == {"first": 4096}
     disk.set()
     eventually(lambda: agent.tick().scrape.series("container_swap_usage_bytes", pod="second"))
+
+
+def test_the_agent_locks_itself_or_says_why_not_and_logs_a_gap(node, tmp_path):
+    with serving(tmp_path, *node.flags) as agent:
+        with open(f"/proc/{agent.process.pid}/status") as status:
+            is_locked = re.search(r"VmLck:\s+[1-9]", status.read())
+        assert is_locked or (not is_exempt() and eventually(lambda: "cannot lock" in agent.stderr))
+        agent.process.send_signal(signal.SIGSTOP)
+        time.sleep(stalls.STALL_SECONDS + 0.5)
+        agent.process.send_signal(signal.SIGCONT)
+        eventually(lambda: re.search(r"no reading for \d+ s\. .* for a core", agent.stderr))

@@ -16,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from swaplens.store.database import FILE_NAME
 from tests.support.agent import Stepper, store_in
 from tests.support.fake_node import GIB, FakeNode, rfc3339, write
+from tests.support.oom_log import oom_records
 
 SIZES = {"request": GIB, "limit": 2 * GIB}
 BREAKABLE = st.sampled_from(
@@ -136,6 +137,13 @@ class Kills(RuleBasedStateMachine):
     @rule(data=st.data())
     def delete_pod(self, data):
         self.node.pods[data.draw(st.integers(0, len(self.node.pods) - 1))].delete()
+
+    @precondition(running)
+    @rule()
+    def forge_a_report(self):
+        """A record that a process writes has a priority of 8 or more."""
+        victim = self.running()[0].cgroup
+        self.node.log(*oom_records(victim, victim, [1], False, False), priority=11)
 
     @rule()
     def overwrite_log(self):
