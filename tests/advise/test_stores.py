@@ -1,5 +1,6 @@
 """History as shared and managed stores hold it: in real servers, with their labels backfilled."""
 
+import re
 import time
 
 import pytest
@@ -31,18 +32,45 @@ def in_lower_case(run):
         yield series
 
 
+def two_revisions(store, old, new, **fields):
+    """The Deployment `api` on two nodes. Each of `old` and `new` lists the scrapes of one."""
+    for labels in old:
+        yield Run("api", 12 * GIB, node=node("n1", store=store, **labels), **SIZES)
+    for labels in new:
+        shape = {"start": -3 * HOUR, "revision": "b", "node": node("n2", store=store, **labels)}
+        yield Run("api", 300 * MIB, **(shape | SIZES | fields))
+
+
+def pair(**labels):
+    return [labels | {"copy": copy} for copy in "ab"]
+
+
+LABELS = "cluster", "k8s_cluster_name", "region", "fleet"
+ZONES = [{"zone": "a"}], [{"zone": "b"}]
 SIZES = {"request": 12 * GIB, "limit": 16 * GIB}
 OPENSHIFT = node("o1", store="openshift", namespace="swaplens", pod="swaplens-x", container="agent")
 AZURE, MINUTELY = node("a1", store="azure"), node("m1", store="jobs")
 RUNS = [
     *(
         run
-        for label in ("cluster", "k8s_cluster_name", "region")
+        for label in LABELS
         for run in (
             Run("api", 12 * GIB, node=cluster(label, "prod"), **SIZES),
             Run("api", 300 * MIB, -3 * HOUR, revision="b", node=cluster(label, "dev"), **SIZES),
         )
     ),
+    *two_revisions("pairs", pair(fleet="prod", az="a"), pair(fleet="dev", az="b")),
+    Run("web", GIB, node=node("n3", store="pairs", fleet="prod", az="c")),
+    *(
+        Run("db", size, kind="StatefulSet", node=node(name, store="twins", fleet=name + "-fleet"))
+        for name, size in (("eu", GIB), ("us", 300 * MIB))
+    ),
+    *two_revisions("rolling", *ZONES, start=-HOUR // 2),
+    *two_revisions("crashing", *ZONES, restarts=(-HOUR // 2,)),
+    *two_revisions("stuck", *ZONES),
+    *two_revisions("hosts", pair(host="n1"), pair(host="n2")),
+    Run("api", 12 * GIB, stop=-2 * HOUR, node=node("n1", store="relabelled"), **SIZES),
+    Run("api", GIB, -2 * HOUR, revision="b", node=node("n1", store="relabelled", to="x"), **SIZES),
     Run("web", 500 * MIB, node=OPENSHIFT, kills=(-HOUR,)),
     Run("web", 700 * MIB, node=OPENSHIFT, namespace="other"),
     *(
@@ -69,7 +97,7 @@ def requests(rows, by):
     return {row[by]: row["advice"]["request_bytes"] for row in rows}
 
 
-@pytest.mark.parametrize("label", ["cluster", "k8s_cluster_name", "region"])
+@pytest.mark.parametrize("label", LABELS)
 def test_clusters_are_never_merged(server, label):
     source = of(server, label)
     expected = {f"{label}=prod": 12 * GIB, f"{label}=dev": 300 * MIB}
@@ -81,6 +109,27 @@ def test_clusters_are_never_merged(server, label):
     assert choice in refusal(*source, given=manifest)
     (row,) = advised(*source, "--match", f"{label}=prod", given=manifest)
     assert row["advice"]["request_bytes"] == 12 * GIB
+
+
+def test_any_label_tells_clusters_apart_but_not_their_zones_or_replicas(server):
+    rows = advised(*of(server, "pairs"), "--workload", "api")
+    assert requests(rows, "cluster") == {"fleet=prod": 12 * GIB, "fleet=dev": 300 * MIB}
+    rows = advised(*of(server, "twins"))
+    assert requests(rows, "cluster") == {"fleet=eu-fleet": GIB, "fleet=us-fleet": 300 * MIB}
+
+
+@pytest.mark.parametrize("store", ["rolling", "crashing", "hosts", "relabelled"])
+def test_a_rollout_is_not_two_clusters(server, store):
+    assert requests(advised(*of(server, store)), "cluster") == {"": 12 * GIB}
+
+
+def test_the_user_can_say_what_marks_a_cluster(server):
+    def clusters(store, *flags):
+        return {row["cluster"] for row in advised(*of(server, store), *flags)}
+
+    assert clusters("stuck") == clusters("rolling", "--cluster-label=zone") == {"zone=a", "zone=b"}
+    assert clusters("stuck", "--cluster-label=none") == {""}
+    assert "no such label" in refusal(*of(server, "stuck"), "--cluster-label=zoen")
 
 
 def test_labels_that_openshift_renames(server):
@@ -127,6 +176,17 @@ def test_batches_cover_each_pod_within_the_limits_on_samples_and_length(days):
             assert len(names) * samples * text.count("swaplens_") < 50e6
             covered += names
         assert sorted(covered) == sorted(name for _, name in pods)
+
+
+@pytest.mark.parametrize("by_revision", [False, True])
+def test_each_query_states_its_cost(by_revision):
+    scope = Scope(window=2 * DAY, end=END, startup=600, by_revision=by_revision)
+    tables = (table for name, table in vars(promql).items() if name.startswith("OF_"))
+    for query in (query for table in tables for query in table.values()):
+        text, cost = query(scope), scope.cost(query)
+        steps = [2 * DAY / int(step) for step in re.findall(r":(\d+)s\]", text)]
+        assert (cost.selectors, cost.steps) == (text.count("{"), max(steps, default=0))
+    assert replace(scope, matchers=('a="{:1s]"',)).cost(query)[:2] == cost[:2]
 
 
 def test_batches_stay_under_a_real_limit_on_samples(tmp_path, monkeypatch):

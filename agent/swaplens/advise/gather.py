@@ -152,7 +152,10 @@ def _which_cluster(clusters: Iterable[Labels]) -> UsageError:
         " ".join(f"--match {shlex.quote('='.join(label))}" for label in labels)
         for labels in sorted(clusters)
     )
-    return UsageError(f"the store has several clusters: choose with {' or '.join(choices)}")
+    return UsageError(
+        f"the store has several clusters: choose with {' or '.join(choices)}; "
+        "if they are one, give --cluster-label none"
+    )
 
 
 def _node(
@@ -187,6 +190,7 @@ def _history(question: Question, wanted: Callable[[Run], bool], progress: Progre
         end=question.until or time.time(),
         startup=question.startup_time,
         matchers=question.matchers,
+        cluster_label=question.cluster_label,
         namespaces=(question.namespace,) if question.namespace else (),
     )
     if not (history := read_runs(server, scope, wanted)):

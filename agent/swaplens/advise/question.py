@@ -21,6 +21,7 @@ class Question(PrometheusAccess, frozen=True, kw_only=True):
     replicas_per_node: int | None
     startup_peak: int | None
     prometheus: str | None
+    cluster_label: str | None
     window: int
     until: float | None
     startup_time: int

@@ -77,6 +77,11 @@ SIZE, DURATION = Parsed("size", _size), span(10, LONGEST)
     metavar="URL|auto|none",
     help="Size from the agent's metrics in this server. auto, the plugin's default, finds it.",
 )
+@option(
+    "--cluster-label",
+    metavar="NAME|none",
+    help="The label that tells the server's clusters apart.  [default: found from the series]",
+)
 @option("--window", type=DURATION, default="48h", help="How much history to read.")
 @option("--until", type=TIME, help="When the window ends, in ISO 8601.  [default: now]")
 @option("--startup-time", type=DURATION, default="10m", help="How long a container takes to start.")

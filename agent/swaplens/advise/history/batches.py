@@ -1,6 +1,5 @@
 """Splits a query by pod, so that each part stays within the servers' default limits."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -27,11 +26,10 @@ def batches(
     query: Query, scope: Scope, pods: Mapping[tuple[str, str], Load], *, everyone: bool
 ) -> Iterator[str]:
     """Queries that cover these pods, by namespace and name. `everyone` if there are no others."""
-    sample = query(replace(scope, namespaces=("-",), pods=("-",), gpus=("-",)))
-    selectors = sample.count("{")
-    most_samples, room = MOST_SAMPLES / selectors, (LONGEST_QUERY - len(sample)) / selectors
-    steps = max((scope.window / int(step) for step in re.findall(r":(\d+)s\]", sample)), default=0)
-    least = steps * SAMPLES_PER_STEP
+    cost = scope.cost(query)
+    most_samples = MOST_SAMPLES / cost.selectors
+    room = (LONGEST_QUERY - cost.length) / cost.selectors
+    least = cost.steps * SAMPLES_PER_STEP
     pods = {pod: load._replace(samples=max(load.samples, least)) for pod, load in pods.items()}
     if pods and everyone and sum(load.samples for load in pods.values()) <= most_samples:
         yield query(scope)

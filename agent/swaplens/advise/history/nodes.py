@@ -5,17 +5,12 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from swaplens.advise.history.clusters import cluster_labels
 from swaplens.advise.history.prometheus import Prometheus
 from swaplens.advise.history.scope import NODE, Labels, Scope, node_name
 from swaplens.advise.spec import Node
 
 DAY = 86400
-# Besides any label with "cluster" in its name.
-_CLUSTER_LABELS = {
-    *("prometheus", "env", "environment", "stage", "tenant", "tenant_id"),
-    *("account", "account_id", "project", "project_id"),
-    *("region", "location", "datacenter", "dc", "site"),
-}
 _METRICS = ("memory_total_bytes", "swap_total_bytes", "swappiness")
 
 
@@ -28,17 +23,22 @@ def read_clusters(server: Prometheus, scope: Scope) -> dict[Labels, dict[str, No
         for metric in _METRICS
     ]
     queries += [(metric, scope.selector(f"node_{metric}"), scope.end) for metric in _METRICS]
-    figures: dict[tuple[Labels, str], dict[str, int]] = defaultdict(dict)
     answers = server.query_all(query[1:] for query in queries)
+    latest: dict[tuple[str, Labels], int] = {}
     for (metric, *_), rows in zip(queries, answers, strict=True):
         for labels, value in sorted(rows, key=lambda row: -row.value):
-            figures[_cluster(labels), node_name(labels)][metric] = int(value)
+            key = metric, tuple(labels.items())
+            latest.pop(key, None)  # To the end, as several agents may speak for one node.
+            latest[key] = int(value)
 
-    found = [dict(cluster) for cluster in {cluster for cluster, _ in figures}]
-    names = {name for one in found for name in one if any(o.get(name) != one[name] for o in found)}
+    names = cluster_labels(server, scope, [dict(agent) for _, agent in latest])
+    figures: dict[tuple[Labels, str], dict[str, int]] = defaultdict(dict)
+    for (metric, agent), value in latest.items():
+        labels = dict(agent)
+        figures[tuple((n, labels.get(n, "")) for n in names), node_name(labels)][metric] = value
     clusters: dict[Labels, dict[str, Node]] = {}
     for (cluster, name), values in figures.items():
-        nodes = clusters.setdefault(tuple((n, dict(cluster).get(n, "")) for n in sorted(names)), {})
+        nodes = clusters.setdefault(cluster, {})
         memory, swap, swappiness = map(values.get, _METRICS)
         if memory and swap is not None:
             nodes[name] = Node(memory, swap, swappiness=swappiness)
@@ -61,11 +61,3 @@ def with_swap_behavior(
     rows = server.query(f"count by ({NODE}) (({of_all}) or ({of_new}))", scope.end)
     no_swap = {node_name(labels) for labels, _ in rows}
     return {name: replace(node, kubelet_swaps=name not in no_swap) for name, node in nodes.items()}
-
-
-def _cluster(labels: Mapping[str, str]) -> Labels:
-    return tuple(
-        (name, value)
-        for name, value in sorted(labels.items())
-        if name in _CLUSTER_LABELS or ("cluster" in name.lower() and "replica" not in name.lower())
-    )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -34,6 +34,14 @@ class RunKey(NamedTuple):
     revision: str = ""
 
 
+class Cost(NamedTuple):
+    """What a query asks of the server."""
+
+    selectors: int
+    steps: float  # Of its finest subquery; 0 without one.
+    length: int  # Bytes, without the names of pods and GPUs.
+
+
 def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
@@ -59,11 +67,13 @@ class Scope(Struct, frozen=True, kw_only=True):
     end: float
     startup: int  # Seconds that a container takes to start.
     matchers: tuple[str, ...] = ()  # For every metric.
+    cluster_label: str | None = None  # Given by the user.
     namespaces: tuple[str, ...] = ()  # Each of these three is empty for all.
     pods: tuple[str, ...] = ()
     gpus: tuple[str, ...] = ()
     names: LabelNames = LabelNames()
     by_revision: bool = False
+    note_step: Callable[[int], object] = lambda step: None  # Told of each subquery, for `cost`.
 
     @property
     def fine_step(self) -> int:
@@ -93,6 +103,14 @@ class Scope(Struct, frozen=True, kw_only=True):
             replace(self, end=end - back, window=min(length, self.window - back))
             for back in reversed(range(0, self.window, length))
         ]
+
+    def cost(self, query: Callable[["Scope"], str]) -> Cost:
+        """From a dry run, in which each selector gets a mark and each subquery notes its step."""
+        steps: list[int] = []
+        mark, one = "\0", ("-",)
+        dry = replace(self, namespaces=one, pods=one, gpus=one, note_step=steps.append)
+        text = query(replace(dry, matchers=(*self.matchers, mark)))
+        return Cost(text.count(mark), self.window / min(steps) if steps else 0, len(text.encode()))
 
     def key(self, labels: Mapping[str, str]) -> RunKey:
         """Kubernetes' names are in lower case, whatever case Azure gives them."""
@@ -124,11 +142,12 @@ class Scope(Struct, frozen=True, kw_only=True):
 
     def over_steps(self, function: str, expression: str, step: int = 0, first: str = "") -> str:
         """`function`_over_time of an expression, with `first` as its leading argument."""
-        by = self.container
+        by, step = self.container, step or self.fine_step
+        self.note_step(step)
         if self.by_revision:
             info = f"max by ({by}, revision) ({self.series('info')})"
             expression = f"{info} * on ({by}) group_left () {self.each_container(expression)}"
-        steps = f"({expression})[{self.window}s:{step or self.fine_step}s]"
+        steps = f"({expression})[{self.window}s:{step}s]"
         return f"max by ({by}, revision) ({function}_over_time({first}{steps}))"
 
     def over_samples(self, function: str, series: str, first: str = "") -> str:
