@@ -12,13 +12,21 @@ from tests.support.specs import NODE, container, controller, pod, run
 ODD = "x; echo \"hi\" $(id) 'q'"
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "007", "1e5"])
+@pytest.mark.parametrize(
+    "name", "=1+1|+1|-1|@SUM(A1)|\t=1|007|1e5|'a|true|dec-1|mar-10|june2|may-1-26".split("|")
+)
 def test_a_name_stays_text_in_a_spreadsheet(name):
     text = run(*NODE, "-o", "csv", given=pod(container("1Gi", name='a,"b"\nc'), name=name)).stdout
     (row,) = csv.DictReader(text.splitlines())
     assert row["workload"] == "'" + name.replace("\t", "\\t")
     assert (row["container"], row["request_bytes"]) == ('a,"b"\\nc', str(1 << 30))
     assert row["findings"] == "no_memory_limit"
+
+
+@pytest.mark.parametrize("name", ["web-1", "decode-1", "may", "marvin-2", "true-north"])
+def test_other_names_are_written_as_they_are(name):
+    text = run(*NODE, "-o", "csv", given=pod(container("1Gi"), name=name)).stdout
+    assert [row["workload"] for row in csv.DictReader(text.splitlines())] == [name]
 
 
 def test_a_name_is_one_word_in_a_suggested_command():

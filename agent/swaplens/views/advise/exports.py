@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping
 
 import click
@@ -36,6 +37,13 @@ _CSV_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "limit_reason": ("advice", "limit_reason"),
     "swap_suits": ("swap_fit", "suits"),
 }
+# What a spreadsheet takes for a formula, a number, a truth value or a date, such as dec-1.
+_NOT_TEXT = re.compile(
+    r"[\W\d_].*|true|false"
+    r"|(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)[-.]?\d[-.\d]*",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def show_json(answer: FullReport) -> None:
@@ -70,8 +78,7 @@ def _cell(row: ContainerReport, path: tuple[str, ...]) -> object:
         value = None if value is None else getattr(value, name)
     if not isinstance(value, str):
         return value
-    # A spreadsheet takes a cell that begins otherwise for a formula, a number or a date.
-    return printable(value if not value or value[0].isalpha() else f"'{value}")
+    return printable(f"'{value}" if _NOT_TEXT.fullmatch(value) else value)
 
 
 def show_patches(answer: FullReport) -> None:
