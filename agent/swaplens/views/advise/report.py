@@ -3,8 +3,10 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from swaplens.advise.finding import SEVERITIES, Finding, Severity
@@ -16,7 +18,7 @@ from swaplens.advise.summary import summarise
 from swaplens.model.entitlement import NoSwapReason
 from swaplens.text import counted, duration, printable, size
 from swaplens.views.advise.summary import SEVERITY_STYLES, summary_lines
-from swaplens.views.terminal import Column, Terminal, outside, table
+from swaplens.views.terminal import Terminal, outside
 
 FEW_WORKLOADS = 5  # More than these get a summary first.
 
@@ -40,6 +42,7 @@ _SPEC_HEADINGS = ("REQUEST", "LIMIT", "SWAP", "CEILING")
 _HISTORY_HEADINGS = ("P95", "PEAK")
 _CELL = 10  # The widest size, and its gap.
 _WIDEST = 120
+_LINES_AT_ONCE = 500  # Styled text takes many times the memory of the report that it shows.
 
 
 class _Row(NamedTuple):
@@ -55,7 +58,7 @@ class _Prose(NamedTuple):
     style: str = ""
 
 
-_Line = _Row | _Prose | Text
+_Line = _Row | _Prose | str  # A string is shown as it is.
 
 
 def show(answer: FullReport) -> None:
@@ -69,27 +72,29 @@ def show(answer: FullReport) -> None:
         lines += _finding(problem.finding, indent=0)
     lines += _closing(answer)
     headings = (*_SPEC_HEADINGS, *(_HISTORY_HEADINGS if has_history else ()))
-    terminal.show([*lead, *_laid_out(lines, headings, min(terminal.page.width, _WIDEST))])
+    texts = chain(lead, _laid_out(lines, headings, min(terminal.page.width, _WIDEST)))
+    while some := list(islice(texts, _LINES_AT_ONCE)):
+        terminal.show(some)
 
 
 def _laid_out(lines: Sequence[_Line], headings: Sequence[str], width: int) -> Iterator[Text]:
     """All rows share one table, with prose between them. A long name gets a line of its own."""
-    rows, room = [line for line in lines if isinstance(line, _Row)], width - _CELL * len(headings)
-    columns = [
-        Column("", [outside(r.label if len(r.label) <= room else "", r.style) for r in rows])
+    head, room = _Row("", headings, "bold"), max(width - _CELL * len(headings), 0)
+    rows = [head, *(line for line in lines if isinstance(line, _Row))]
+    margin = max(cell_len(printable(row.label)) for row in rows if len(row.label) <= room)
+    widths = [
+        max(len(row.cells[n]) for row in rows if n < len(row.cells)) for n in range(len(headings))
     ]
-    for n, heading in enumerate(headings):
-        cells = [Text(row.cells[n] if n < len(row.cells) else "", row.style) for row in rows]
-        columns.append(Column(heading, cells, is_number=True))
-    rendered = iter(table(columns, gap=2))
-    yield next(rendered)
-    for line in lines:
-        if isinstance(line, _Row):
-            if len(line.label) > room:
-                yield outside(line.label)
-            yield next(rendered)
-        else:
-            yield _wrapped(line, width) if isinstance(line, _Prose) else line
+    for line in (head, *lines):
+        if not isinstance(line, _Row):
+            yield _wrapped(line, width) if isinstance(line, _Prose) else outside(line)
+            continue
+        label = printable(line.label)
+        if len(line.label) > room:
+            yield Text(label)
+            label = ""
+        cells = "".join(cell.rjust(n + 2) for cell, n in zip(line.cells, widths, strict=False))
+        yield Text((label + " " * (margin - cell_len(label)) + cells).rstrip(), line.style)
 
 
 def _wrapped(prose: _Prose, width: int) -> Text:
@@ -115,7 +120,7 @@ def _workload(report: WorkloadReport) -> Iterator[_Line]:
     yield _Prose(f"{report.title}: {first.qos}, {node}", indent=0, style="bold")
     for row in report.containers:
         yield from _container(row)
-    yield Text()
+    yield ""
 
 
 def _container(row: ContainerReport) -> Iterator[_Line]:
@@ -158,7 +163,7 @@ def _advice(advice: Advice) -> Iterator[_Line]:
     if advice.resize_commands:
         yield _Prose(IN_PLACE_FIRST)
         # Not wrapped, so that they can be pasted.
-        yield from (outside(f"      {command}") for command in resize_lines(advice))
+        yield from (f"      {command}" for command in resize_lines(advice))
     setting = f"limit {quantity(limit)}" if limit else "no limit of its own"
     setting = f"Request {quantity(request)}, {setting} ({advice.limit_reason})."
     yield _Prose(" ".join((setting, *advice.notes)))
