@@ -278,6 +278,24 @@ def test_operators_name_containers_and_mount_shared_memory():
     assert "which holds 8 GiB" in main.server.findings[0].reason
 
 
+def test_dynamos_components_get_what_its_operator_adds():
+    main = {"name": "main", "args": ["--kv-offloading-size=$(GB)"], **sized(9)}
+    worker = {"podTemplate": {"spec": {"containers": [main]}}, "replicas": 2}
+    components = [
+        {"name": "frontend"},
+        {"name": "decode", "multinode": {"nodeCount": 3}, **worker},
+        {"name": "prefill", "sharedMemorySize": "0", **worker},
+    ]
+    env = [{"name": "GB", "value": "5"}]
+    graph = custom("nvidia.com/v1beta1", "DynamoGraphDeployment", components=components, env=env)
+    rows = {row["part"]: (row["replicas"], codes(row)) for row in advised(*NODE, given=graph)}
+    assert rows == {
+        "frontend": (1, ["no_memory_limit"]),
+        "decode": (6, ["vllm_version_unknown"]),
+        "prefill": (2, ["vllm_shm_too_small", "vllm_version_unknown"]),
+    }
+
+
 def test_rays_autoscaler_runs_beside_the_head():
     head, *_ = read(
         custom("ray.io/v1", "RayCluster", enableInTreeAutoscaling=True, **RAY)

@@ -31,10 +31,7 @@ def dynamo(key: WorkloadKey, body: dict[str, Any], _: RelatedObjects) -> Iterato
     """
     spec, alone = mapping(body, "spec"), key.kind == "DynamoComponentDeployment"
     if "components" in spec or "podTemplate" in spec:
-        components = {str(dig(each, "name")): each for each in listed(spec, "components")}
-        for template in find_templates(key, body):
-            shm = dig(components.get(template.part, spec), "sharedMemorySize") or _DYNAMO_SHM
-            yield replace(template, pod_names=_dynamo_pods(key, template.part), shm=shm)
+        yield from _dynamo_components(key, body)
         return
     for part, service in ({"": spec} if alone else mapping(spec, "services")).items():
         at, pod = "spec" if alone else f"spec.services.{part}", mapping(service, "extraPodSpec")
@@ -58,6 +55,35 @@ def dynamo(key: WorkloadKey, body: dict[str, Any], _: RelatedObjects) -> Iterato
             pod_names=_dynamo_pods(key, str(part)),
             resources_at=(*places, f"{at}.resources"),
             shm=None if shm.get("disabled") else shm.get("size") or _DYNAMO_SHM,
+        )
+
+
+def _dynamo_components(key: WorkloadKey, body: dict[str, Any]) -> Iterator[Template]:
+    """env: [...], components: [{name: Decode, sharedMemorySize: 2Gi, podTemplate: {...}}]"""
+    spec, templates = mapping(body, "spec"), find_templates(key, body)
+    components = {str(dig(each, "name")): each for each in listed(spec, "components")}
+    stated = {template.part.partition("/")[0] for template in templates}
+    templates += (
+        Template(spec={}, at=f"spec.components[{index}].podTemplate.spec", part=name)
+        for index, name in enumerate(components)
+        if name not in stated
+    )
+    for template in templates:
+        component = components.get(template.part.partition("/")[0], spec)
+        containers = listed(template.spec, "containers")
+        if all(dig(container, "name") != "main" for container in containers):
+            containers = [*containers, {"name": "main"}]  # The operator adds it.
+        containers = [
+            merged({"env": spec.get("env")}, each, "main") if dig(each, "name") == "main" else each
+            for each in containers
+        ]
+        shm = amount(dig(component, "sharedMemorySize"), f"{template.at}: sharedMemorySize")
+        yield replace(
+            template,
+            spec=template.spec | {"containers": containers},
+            replicas=whole(component, "replicas") * whole(component, "multinode", "nodeCount"),
+            pod_names=_dynamo_pods(key, template.part),
+            shm=_DYNAMO_SHM if shm is None else shm or None,  # 0 means no volume.
         )
 
 
