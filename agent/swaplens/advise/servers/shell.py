@@ -3,7 +3,8 @@
     TP=4  # Comments, quotes, variables and continued lines are followed. Nothing is run.
     exec vllm serve "$MODEL" -tp ${TP} --cpu-offload-gb "${OFFLOAD:-10}" $EXTRA_ARGS
 
-Every branch of a script counts, and of two numbers that branches give a variable, the larger.
+Every branch of a script counts. Of what branches give a variable, the larger number holds, or
+both lists of flags.
 A variable that is unknown stays in the word, as $NAME.
 """
 
@@ -16,7 +17,9 @@ NEXT_COMMAND = "\0"  # A word that no argument can be.
 
 _QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 _SUBSTITUTED = r"\$\((?:[^()]|\([^()]*\))*\)|\$\{(?:[^{}]|\{[^{}]*\})*\}"
-_TOKEN = re.compile(rf"#[^\n]*|[\n;&|()]|(?:{_SUBSTITUTED}|{_QUOTED}|[^\s;&|()])+", re.DOTALL)
+_TOKEN = re.compile(
+    rf"#[^\n]*|&&|\|\||[\n;&|()]|(?:{_SUBSTITUTED}|{_QUOTED}|[^\s;&|()])+", re.DOTALL
+)
 _VARIABLE = re.compile(
     r"\$(?P<bare>\w+)"
     r"|\$\{(?P<name>\w+)(?::?(?P<sign>[-=+?])(?P<text>(?:[^{}]|\{[^{}]*\})*))?\}"
@@ -28,6 +31,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _RUNS_TEXT = re.compile(r"-[a-z]*c[a-z]*|eval")
 _NUMBER = re.compile(r"-?(\d{1,15}(\.\d*)?|\.\d+)([eE]\+?\d{1,2})?", re.ASCII)
 _RUNS_FILE = re.compile(r"(.*/)?(ba|da|a|z)?sh|source|\.")
+_STARTS_WITH_FLAG = re.compile(r"""--[\w-]+(=[^\s{'"]*)?\s""")
 _BRANCHING = {"if": 1, "case": 1, "fi": -1, "esac": -1}
 _PRINTS = ("echo", "printf")
 
@@ -42,6 +46,13 @@ def larger(earlier: str | None, later: str) -> str:
     """Of two values that a setting may have. The later one, unless both are numbers."""
     one, other = number(earlier or ""), number(later)
     return str(earlier) if one is not None and other is not None and one > other else later
+
+
+def _either(earlier: str | None, later: str) -> str:
+    """A variable's value after a branch that may not have run."""
+    if earlier and re.match(r"\s*--?[A-Za-z]", earlier):
+        return later if earlier in later else f"{earlier} ; {later}"
+    return larger(earlier, later)
 
 
 class Shell:
@@ -75,7 +86,7 @@ class Shell:
                 script = self._spend(script)
             else:
                 runs = _RUNS_TEXT.fullmatch(before) or (" -" in word and word[0] not in "{[")
-                script = word if runs or re.match(r"--[\w-]+\s", word) else ""
+                script = word if runs or _STARTS_WITH_FLAG.match(word) else ""
             if script and depth < DEEPEST_SCRIPT:
                 yield from self._opened(self._split(script), depth + 1)
             else:
@@ -83,17 +94,18 @@ class Shell:
             before = word
 
     def _split(self, script: str) -> Iterator[str]:
-        program, branches = "", 0
+        program, branches, guarded = "", 0, False
         for token in _TOKEN.findall(re.sub(r"\\\r?\n", " ", script)):
             if token[0] in "#\n;&|()":
-                program = ""
+                program, guarded = "", token in ("&&", "||")
                 yield NEXT_COMMAND
                 continue
             word = _PIECE.sub(self._piece, token)
             if assignment := _ASSIGNMENT.fullmatch(word):
                 name, appends, value = assignment.groups()
                 value = self._spend((appends and self.env.get(name)) or "") + value
-                self.env[name] = larger(self.env.get(name), value) if branches > 0 else value
+                may_not_run = guarded or branches > 0
+                self.env[name] = _either(self.env.get(name), value) if may_not_run else value
                 continue
             if program in ("", "then", "else", "do"):
                 program = word
