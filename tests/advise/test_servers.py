@@ -284,3 +284,9 @@ def test_no_text_of_env_or_arguments_is_shown(output):
     manifest = server(words, LMCACHE_CONFIG_FILE="hunter2", LMCACHE_MAX_LOCAL_CPU_SIZE="hunter2")
     assert len(found(manifest)) == 5
     assert "hunter2" not in run(*NODE, "-o", output, given=manifest).output
+
+
+@pytest.mark.parametrize(("more", "expected"), [("", 0.8), ("--kv-cache-memory-bytes 9G", None)])
+def test_a_cache_in_bytes_leaves_no_share_to_tune(more, expected):
+    (workload,) = read(server(f"--gpu-memory-utilization 0.8 {more}")).workloads
+    assert workload.containers[0].server.gpu_memory_utilization == expected

@@ -14,6 +14,7 @@ from swaplens.advise.spec import GIB, Container, ServerMemory
         (80, 6, False, 0.85, 0.9, ["info"]),
         (80, 30, True, 0.45, 0.45, []),
         (80, 30, False, 0.98, 0.98, []),
+        (80, 8, False, 0.95, 0.95, []),  # At 1.0 it would not start.
         (24, 0.9, True, 0.45, 0.4, ["warning"]),
         (24, 1.5, False, 0.9, 0.9, []),
         (24, 2.3, False, 0.9, 0.95, ["info"]),
@@ -45,3 +46,9 @@ def test_the_step_follows_the_kv_cache_and_the_running_value(
     gpu = advise_gpu(vram, Container("app", server=ServerMemory(gpu_memory_utilization=0.5)))
     assert gpu.advised_gpu_memory_utilization == advised
     assert [finding.code for finding in check_gpu(gpu)] == codes
+
+
+def test_no_step_up_while_it_is_starting():
+    app = Container("app", server=ServerMemory(gpu_memory_utilization=0.9))
+    gpu = advise_gpu(Vram(20 * GIB, 80 * GIB, 60 * GIB, False), app, settled=False)
+    assert gpu.advised_gpu_memory_utilization == 0.9

@@ -189,7 +189,7 @@ def _add_history(
     else:
         row.findings.append(evidence.NO_HISTORY)
     if usage.vram:
-        row.gpu = advise_gpu(usage.vram, container)
+        row.gpu = advise_gpu(usage.vram, container, settled=usage.settled)
         row.findings += check_gpu(row.gpu)
 
 

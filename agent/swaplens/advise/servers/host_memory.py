@@ -34,7 +34,8 @@ def read_server(launch: Launch, shm: int | None) -> ServerMemory:
         reason = "--mlock keeps the whole model in RAM, where it can neither swap nor be dropped."
         findings.append(Finding("host_memory_unknown", "info", reason, _SEE_HISTORY))
     findings += (*_gaps(launch), *_shared_memory(launch, buffers, shm), *_swap_space(launch))
-    utilization = launch.number(*table.GPU_UTILIZATION)
+    in_bytes = launch.given(*table.KV_CACHE_BYTES)
+    utilization = None if in_bytes else launch.number(*table.GPU_UTILIZATION)
     return ServerMemory(tuple(buffers), tuple(findings), utilization, locks_model)
 
 

@@ -132,3 +132,4 @@ BUFFERS = (
     ),
 )
 GPU_UTILIZATION = ("--gpu-memory-utilization", "--device-memory-utilization")
+KV_CACHE_BYTES = ("--kv-cache-memory-bytes", "--kv-cache-memory")  # vLLM then ignores the above.

@@ -24,7 +24,8 @@ class GpuAdvice(Struct, frozen=True):
     preempted: bool = False
 
 
-def advise_gpu(vram: Vram, container: Container) -> GpuAdvice:
+def advise_gpu(vram: Vram, container: Container, *, settled: bool = True) -> GpuAdvice:
+    """`settled` if it was seen past its start, before which its cache may not be allocated."""
     target = 2 * GIB if vram.total > LARGE_CARD else GIB
     shared = vram.shared or any(name.endswith(".shared") for name in container.gpus)
     advised = current = vram.utilization or container.server.gpu_memory_utilization
@@ -32,9 +33,11 @@ def advise_gpu(vram: Vram, container: Container) -> GpuAdvice:
     may_help = vram.preempted or vram.kv_cache is None or vram.kv_cache >= FULL_KV_CACHE
     if current is not None:
         down, up = round(current - STEP, 4), round(current + STEP, 4)
+        # vLLM does not start unless its whole share is free, however little of it is then used.
+        has_room = min(vram.headroom - STEP * vram.total, (1 - up) * vram.total) >= target
         if vram.headroom < target and down > 0 and not vram.preempted:
             advised = down
-        elif vram.headroom - STEP * vram.total >= target and not shared and up <= 1 and may_help:
+        elif has_room and settled and not shared and may_help:
             advised = up
     return GpuAdvice(
         vram.peak,
