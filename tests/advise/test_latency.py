@@ -7,7 +7,7 @@ import pytest
 from swaplens.text import timestamp
 from tests.support.history import GIB, HOUR, MIB, Node, Run, Series, prometheus, victoria_metrics
 from tests.support.programs import REPOSITORY
-from tests.support.specs import advised, codes
+from tests.support.specs import advised, codes, container, controller, pod
 
 END = int(time.time()) // 300 * 300
 RULES = (REPOSITORY / "manifests/prometheus/rules.yaml").read_text()
@@ -42,18 +42,24 @@ def on_gpu(name, kv_cache, preemptions):
 
 
 @pytest.fixture(scope="module", params=[prometheus, victoria_metrics])
-def rows(request, tmp_path_factory):
+def source(request, tmp_path_factory):
     series = [
         *Node().series(),
         *(*swapping("unharmed", stall=0.2), served("unharmed", "slowdown:ratio", 1.02)),
         *(*swapping("slowed", stall=0.01), served("slowed", "slowdown:ratio", 8.4)),
         *(*swapping("frozen", stall=0.2), served("frozen", "slowdown:ratio", 1, stop=-HOUR)),
+        *Run("loaded", GIB, extra=[("swap_usage_bytes", {}, 100 * MIB)]).series(),
+        served("loaded", "slowdown:ratio", 3),
         *on_gpu("slack", 0.3, 0),
         *on_gpu("preempting", 1, lambda t: 0.5 * (t == -HOUR)),
     ]
     with request.param(tmp_path_factory.mktemp("latency"), series, END, 5 * HOUR, 60) as address:
-        source = "--prometheus", f"http://{address}", "--until", timestamp(END), "--window", "4h"
-        return {row["workload"]: row for row in advised(*source)}
+        yield "--prometheus", f"http://{address}", "--until", timestamp(END), "--window", "4h"
+
+
+@pytest.fixture(scope="module")
+def rows(source):
+    return {row["workload"]: row for row in advised(*source)}
 
 
 def sizes(row):
@@ -64,6 +70,22 @@ def test_a_server_that_swapped_and_did_not_slow_may_keep_doing_so(rows):
     row = rows["unharmed"]
     assert (sizes(row), codes(row)) == ((1024, 2048), ["swap_read_back"])
     assert row["swap_fit"]["suits"] == "yes"
+
+
+def test_that_does_not_speak_for_a_lower_limit_or_for_new_pinned_memory(source):
+    def planned(spec):
+        manifest = controller("Deployment", pod(spec, name="unharmed"), "prod")
+        (row,) = advised(*source, "--node-memory=64Gi", "--node-swap=256Gi", given=manifest)
+        return row
+
+    lower = planned(container("512Mi", "1Gi"))
+    assert sizes(lower)[1] >= 2148
+    assert "demand_over_limit" in codes(lower)
+    assert sizes(planned(container("1Gi", "2Gi", args=["--kv-offloading-size=3"])))[1] > 3072
+
+
+def test_swap_is_not_said_to_suit_a_server_that_slowed_beside_it(rows):
+    assert rows["loaded"]["swap_fit"]["suits"] == "unknown"
 
 
 @pytest.mark.parametrize("name", ["slowed", "frozen"])

@@ -12,7 +12,7 @@ from swaplens.advise.checks import LEAST_LIMIT_RATIO
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage, trouble
 from swaplens.advise.sizing.need import Need, need_of
-from swaplens.advise.sizing.policy import Policy, tolerates_swap, why_keep
+from swaplens.advise.sizing.policy import Policy, tolerates_limit, why_keep
 from swaplens.advise.spec import (
     MIB,
     Container,
@@ -118,7 +118,8 @@ class _Sizing:
         if not self.need.peak:
             return None
         in_swap = self.request and self.limit < self.peak <= self.ceiling / CEILING_MARGIN
-        if in_swap and tolerates_swap(self.usage) and self.policy.profile in ("balanced", "dense"):
+        unharmed = tolerates_limit(self.usage, self.limit) and not self.need.must_fit
+        if in_swap and unharmed and self.policy.profile in ("balanced", "dense"):
             swap, reason = int(self.ceiling - self.limit), "kept, as swap did not slow it"
             limit = self.container.memory.limit
             return Advice(self.request, limit, swap, int(self.ceiling), self.peak, reason)

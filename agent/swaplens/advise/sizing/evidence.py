@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from swaplens.advise.finding import Finding
 from swaplens.advise.history.usage import KillsSeen, Paging, Usage, trouble
 from swaplens.advise.sizing.advice import CEILING_MARGIN, Advice
-from swaplens.advise.sizing.policy import Policy, tolerates_swap
+from swaplens.advise.sizing.policy import Policy, tolerates_limit
 from swaplens.advise.spec import Node
 from swaplens.model.thresholds import HIGH_SWAP_RATIO
 from swaplens.text import counted, duration, size
@@ -39,7 +39,9 @@ def check_usage(usage: Usage, limit: int | None, swap: int) -> Iterator[Finding]
     if usage.refaults.rate:
         files = f" It maps {size(usage.mapped_files)} of files." if usage.mapped_files else ""
         yield _paged(usage.refaults, "files", ("file_thrash", "file_refaults"), files)
-    if not limit or (tolerates_swap(usage) and (usage.peak or 0) * CEILING_MARGIN <= limit + swap):
+    if not limit:
+        return
+    if tolerates_limit(usage, limit) and (usage.peak or 0) * CEILING_MARGIN <= limit + swap:
         return
     burst = (usage.peak or 0) - limit
     if usage.settled and usage.p95 is not None and usage.p95 > limit:

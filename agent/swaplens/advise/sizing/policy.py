@@ -11,6 +11,7 @@ from swaplens.model.thresholds import SLOWED_FACTOR
 Profile = Literal["balanced", "dense", "latency", "training"]
 
 TOO_SHORT_TO_LOWER = 3600
+SAMPLING_MARGIN = 1.05  # Swap use is known at each scrape, and the peak between them too.
 
 
 class Policy(Struct, frozen=True):
@@ -26,6 +27,14 @@ def tolerates_swap(usage: Usage) -> bool:
     )
     slowdown = usage.slowdown_in_swap
     return not harmed and slowdown is not None and slowdown < SLOWED_FACTOR
+
+
+def tolerates_limit(usage: Usage, limit: float) -> bool:
+    """And this limit puts no more in swap than it had there, as a lower one in a manifest may."""
+    return (
+        tolerates_swap(usage)
+        and (usage.peak or 0) <= (limit + (usage.swapped or 0)) * SAMPLING_MARGIN
+    )
 
 
 def why_keep(history: ContainerHistory, policy: Policy) -> str | None:

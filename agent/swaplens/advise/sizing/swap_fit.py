@@ -7,7 +7,7 @@ from msgspec import Struct
 from swaplens.advise.history.usage import Usage
 from swaplens.advise.sizing.policy import tolerates_swap
 from swaplens.advise.spec import Container
-from swaplens.model.thresholds import HIGH_SWAP_BYTES
+from swaplens.model.thresholds import HIGH_SWAP_BYTES, SLOWED_FACTOR
 from swaplens.text import size
 
 BURST_RATIO = 1.2  # A peak over steady demand that is worth absorbing.
@@ -35,6 +35,8 @@ def swap_fit(usage: Usage, container: Container) -> SwapFit:
         return SwapFit("unknown", "a kill cut its peak short")
     if not usage.settled or usage.p95 is None:
         return SwapFit("unknown", "it was not seen past its start")
+    if (usage.slowdown_in_swap or 0) >= SLOWED_FACTOR:
+        return SwapFit("unknown", "its server slowed with pages in swap, but it did not thrash")
     if (swapped := usage.swapped or 0) >= HIGH_SWAP_BYTES:
         return SwapFit("yes", f"it had {size(swapped)} in swap and did not thrash")
     if peak > max(steady * BURST_RATIO, steady + HIGH_SWAP_BYTES):
