@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.history import MIB
-from tests.support.specs import NODE, advised, container, controller, found, pod, read
+from tests.support.specs import NODE, advised, container, controller, found, pod, read, run
 
 
 def related(kind, namespace="default", **spec):
@@ -45,6 +45,20 @@ def test_a_container_must_be_within_every_limit_range():
     assert [app.allowed.least_request(n * MIB) / MIB for n in (200, 1001)] == [128, 251]
     assert found(*ranges, pod(container("100Mi", "200Mi"))) == [("limit_range_refuses", "error")]
     assert found(*ranges, pod(container("128Mi", "512Mi"))) == []
+
+
+@pytest.mark.parametrize("of", ["Container", "Pod"])
+@pytest.mark.parametrize(("most", "patched"), [("1200Mi", False), ("1300Mi", True)])
+def test_a_patch_stays_within_the_range(of, most, patched):
+    bounds = related("LimitRange", limits=[{"type": of, "max": {"memory": most}}])
+    tight = controller("Deployment", pod(container("1000Mi", "1100Mi")))
+    text = run(*NODE, "-o", "patch", given=[bounds, tight]).stdout
+    assert ("memory: 1300Mi" in text, "would refuse it" in text) == (patched, not patched)
+
+
+def test_a_maximum_for_pods_refuses_one_with_no_limit():
+    bounds = related("LimitRange", limits=[{"type": "Pod", "max": {"memory": "2Gi"}}])
+    assert ("limit_range_refuses", "error") in found(bounds, pod(container("1Gi")))
 
 
 GPUS = {"deviceClassName": "gpu.nvidia.com", "count": 2}

@@ -41,8 +41,12 @@ def check_workload(workload: Workload, node: Node) -> list[Finding]:
 
 
 def check_pod_range(workload: Workload, *, advised: bool = False) -> Iterator[Finding]:
-    if workload.allowed != MemoryRange():
-        yield from check_range("the pod", workload.memory, workload.allowed, advised=advised)
+    allowed = workload.allowed
+    if (allowed.most or allowed.ratio) and not any(map(workload.limit_of, workload.containers)):
+        reason = "The namespace's LimitRange refuses the pod: it has no memory limit."
+        yield Finding("limit_range_refuses", "error", reason, "Set limits.memory.")
+    elif allowed != MemoryRange():
+        yield from check_range("the pod", workload.memory, allowed, advised=advised)
 
 
 def check_range(

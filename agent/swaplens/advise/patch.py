@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from swaplens.advise.checks import roomier_limit
+from swaplens.advise.checks import check_pod_range, check_range, roomier_limit
 from swaplens.advise.history.revisions import ContainerHistory
 from swaplens.advise.history.usage import Usage
 from swaplens.advise.report import WorkloadReport
@@ -66,13 +66,20 @@ def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
         )
         if memory == today and not _resized_in_place(report.history.get(name), today):
             continue
-        if container.injected:
+        if not row.advice and _refused(report.workload.resized(changes | {name: memory})):
+            notes.append(f"{name} is left out: the namespace's LimitRange would refuse it.")
+        elif container.injected:
             notes.append(f"{name} is left out: it is added to the pod, not part of its template.")
         elif container.role is None and running and name not in running:
             notes.append(f"{name} is left out: it may be an init container. Add --cluster or -f.")
         else:
             changes[name] = memory
     return changes, notes
+
+
+def _refused(workload: Workload) -> bool:
+    own = (any(check_range(c.name, c.memory, c.allowed)) for c in workload.containers)
+    return any(own) or any(check_pod_range(workload))
 
 
 def _resized_in_place(seen: ContainerHistory | None, today: Resource) -> bool:

@@ -113,6 +113,9 @@ def report(
     whole = WorkloadReport(workload, rows, history or {})
     if history and main.advice:
         _fit_pod_range(whole, main, node, policy)
+    for container, row in zip(workload.containers, rows, strict=True):
+        if row.advice and (advised := row.advice.memory) != container.memory:
+            row.findings += check_range(container.name, advised, container.allowed, advised=True)
     if packing:
         main.ledger = ledger(whole.advised, node, packing)
         main.findings += check_ledger(main.ledger)
@@ -181,9 +184,6 @@ def _add_history(
     if row.swap_entitlement_bytes and not swap:
         row.findings.append(evidence.SWAPPINESS_ZERO)
     if row.advice:
-        if row.advice.memory != container.memory:
-            advised = row.advice.memory
-            row.findings += check_range(container.name, advised, container.allowed, advised=True)
         row.swap_fit = swap_fit(usage, container)
         row.findings += evidence.check_basis(usage, row.advice, node, policy)
     else:
