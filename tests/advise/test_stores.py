@@ -71,6 +71,8 @@ RUNS = [
     *two_revisions("hosts", pair(host="n1"), pair(host="n2")),
     Run("api", 12 * GIB, stop=-2 * HOUR, node=node("n1", store="relabelled"), **SIZES),
     Run("api", GIB, -2 * HOUR, revision="b", node=node("n1", store="relabelled", to="x"), **SIZES),
+    Run("dns", GIB, node=Node(node("small", store="pools").target, 8 * GIB, 0)),
+    Run("web", GIB, node=node("large", store="pools")),
     Run("web", 500 * MIB, node=OPENSHIFT, kills=(-HOUR,)),
     Run("web", 700 * MIB, node=OPENSHIFT, namespace="other"),
     *(
@@ -130,6 +132,12 @@ def test_the_user_can_say_what_marks_a_cluster(server):
     assert clusters("stuck") == clusters("rolling", "--cluster-label=zone") == {"zone=a", "zone=b"}
     assert clusters("stuck", "--cluster-label=none") == {""}
     assert "no such label" in refusal(*of(server, "stuck"), "--cluster-label=zoen")
+
+
+@pytest.mark.parametrize(("asked", "memory"), [("1Gi", 8), ("40Gi", 64), ("99Gi", 64)])
+def test_a_new_workload_is_judged_on_a_node_that_can_hold_it(server, asked, memory):
+    (row,) = advised(*of(server, "pools"), given=pod(container(asked, asked), name="new"))
+    assert row["node_memory_bytes"] == memory * GIB
 
 
 def test_labels_that_openshift_renames(server):

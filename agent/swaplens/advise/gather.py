@@ -66,11 +66,11 @@ def gather(question: Question, progress: Progress = unseen) -> FullReport:
         raise SwaplensError(f"{source}: no pod or workload{named}{within}")
 
     policy, reports = Policy(question.profile, question.window, question.startup_peak), []
-    any_node = least_swap(run.node for runs in history.values() for run in runs if run.node)
+    nodes = {run.node for runs in history.values() for run in runs if run.node}
     for workload, seen, labels in subjects:
         name = ",".join(map("=".join, labels))
         seen_on = seen.node if seen else None
-        node = _node(question, workload, seen_on, cluster, any_node)
+        node = _node(question, workload, seen_on, cluster, nodes)
         containers = seen.containers if seen else {} if question.prometheus else None
         assumed = not seen_on or question.node_swap is not None
         reports.append(
@@ -163,13 +163,14 @@ def _node(
     workload: Workload,
     seen_on: Node | None,
     cluster: Cluster | None,
-    any_node: Node | None,
+    others: Iterable[Node],
 ) -> Node:
     """Flags win, so that one can ask what a node with more swap would give."""
     swappiness = seen_on.swappiness if seen_on else None
     if question.node_memory and question.node_swap is not None:
         return Node(question.node_memory, question.node_swap, swappiness=swappiness)
-    node = seen_on or (cluster and cluster.node_of(workload)) or any_node
+    node = seen_on or (cluster and cluster.node_of(workload))
+    node = node or least_swap(others, holding=workload.memory.request)
     if not node:
         raise SwaplensError(
             f"the node of {workload.key.kind} {workload.key.name} is unknown: "

@@ -210,12 +210,16 @@ def pod_spec_path(kind: str) -> tuple[str, ...]:
     }.get(kind, template)
 
 
-def least_swap(nodes: Iterable[Node]) -> Node | None:
-    """The node on which a request is entitled to least, so that advice holds on the others too."""
+def least_swap(nodes: Iterable[Node], *, holding: int | None = None) -> Node | None:
+    """The node on which a request is entitled to least, so that advice holds on the others too.
 
-    def rank(node: Node) -> tuple[float, bool, int]:
+    One too small for the request `holding` comes last, as the scheduler would pass it over.
+    """
+
+    def rank(node: Node) -> tuple[int, float, bool, int]:
         swaps = node.kubelet_swaps and node.swappiness != 0
-        return swaps * node.swap / node.memory, not node.swap_known, node.memory
+        lacking = max((holding or 0) - node.memory, 0)
+        return lacking, swaps * node.swap / node.memory, not node.swap_known, node.memory
 
     return min(nodes, key=rank, default=None)
 

@@ -86,7 +86,8 @@ class Cluster:
         wanted, machines = workload.node_selector.items(), self._machines.values()
         allowed = [machine for machine in machines if wanted <= machine.labels.items()]
         # A pool scaled to zero leaves none, and must not stop the report on everything else.
-        return least_swap(machine.size for machine in allowed or machines)
+        sizes = (machine.size for machine in allowed or machines)
+        return least_swap(sizes, holding=workload.memory.request)
 
     @cached_property
     def _machines(self) -> dict[str, _Machine]:
