@@ -13,7 +13,22 @@ ODD = "x; echo \"hi\" $(id) 'q'"
 
 
 @pytest.mark.parametrize(
-    "name", "=1+1|+1|-1|@SUM(A1)|\t=1|007|1e5|'a|true|dec-1|mar-10|june2|may-1-26".split("|")
+    "name",
+    [
+        "=1+1",
+        "+1",
+        "-1",
+        "@SUM(A1)",
+        "\t=1",
+        "007",
+        "1e5",
+        "'a",
+        "true",
+        "dec-1",
+        "mar-10",
+        "june2",
+        "may-1-26",
+    ],
 )
 def test_a_name_stays_text_in_a_spreadsheet(name):
     text = run(*NODE, "-o", "csv", given=pod(container("1Gi", name='a,"b"\nc'), name=name)).stdout

@@ -7,7 +7,18 @@ from hypothesis import strategies as st
 
 from swaplens.advise.spec import WorkloadKey
 from tests.support.history import GIB, MIB
-from tests.support.specs import NODE, container, controller, found, owned, pod, read, run
+from tests.support.specs import (
+    NODE,
+    advised,
+    codes,
+    container,
+    controller,
+    found,
+    owned,
+    pod,
+    read,
+    run,
+)
 
 GPU = "nvidia.com/gpu"
 
