@@ -56,7 +56,8 @@ def patch(report: WorkloadReport) -> Patch:
 
 
 def _changes(report: WorkloadReport) -> tuple[dict[str, Resource], list[str]]:
-    changes, notes = {}, []
+    changes: dict[str, Resource] = {}
+    notes = []
     running = {name for name, seen in report.history.items() if seen.running}
     for container, row in zip(report.workload.containers, report.containers, strict=True):
         name, today = container.name, container.memory

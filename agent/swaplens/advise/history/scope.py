@@ -34,7 +34,7 @@ class RunKey(NamedTuple):
     revision: str = ""
 
 
-class Cost(NamedTuple):
+class QueryCost(NamedTuple):
     """What a query asks of the server."""
 
     selectors: int
@@ -104,13 +104,14 @@ class Scope(Struct, frozen=True, kw_only=True):
             for back in reversed(range(0, self.window, length))
         ]
 
-    def cost(self, query: Callable[["Scope"], str]) -> Cost:
+    def cost(self, query: Callable[["Scope"], str]) -> QueryCost:
         """From a dry run, in which each selector gets a mark and each subquery notes its step."""
         steps: list[int] = []
         mark, one = "\0", ("-",)
         dry = replace(self, namespaces=one, pods=one, gpus=one, note_step=steps.append)
         text = query(replace(dry, matchers=(*self.matchers, mark)))
-        return Cost(text.count(mark), self.window / min(steps) if steps else 0, len(text.encode()))
+        finest = self.window / min(steps) if steps else 0
+        return QueryCost(text.count(mark), finest, len(text.encode()))
 
     def key(self, labels: Mapping[str, str]) -> RunKey:
         """Kubernetes' names are in lower case, whatever case Azure gives them."""
