@@ -1,6 +1,7 @@
 """From a container's last lines to a `cuda_oom` incident."""
 
 import gzip
+import json
 
 import pytest
 from msgspec import structs
@@ -88,6 +89,32 @@ def test_without_a_gpu_the_holders_are_unknown_and_a_restart_adds_nothing(node, 
     assert incidents(Stepper(node, store=store_in(tmp_path))) == (incident,)
 
 
+@pytest.mark.parametrize("is_mounted", [True, False])
+def test_dockers_linked_log_is_read_or_said_to_be_unseen(node, is_mounted):
+    server, ended = node.add_pod("vllm")["server"], node.clock() + 1
+    target = f"var/lib/docker/containers/{'ab' * 32}/{'ab' * 32}-json.log"
+    if is_mounted:
+        line = {"log": f"{TORCH}\n", "stream": "stderr", "time": rfc3339(ended)}
+        write(node.root / target, json.dumps(line, separators=(",", ":")) + "\n")
+    (link := server.pod.logs / "server/0.log").unlink(missing_ok=True)
+    link.symlink_to(f"/{target}")
+    server.end("Error", exit_code=1, at=ended)
+    agent = Stepper(node)
+    assert [each.cuda.requested_bytes for each in incidents(agent)] == [512 * MIB] * is_mounted
+    assert ("cuda_oom" not in agent.tick(step=10).page["unseen"]) == is_mounted
+
+
+def test_a_neighbour_that_held_less_than_was_lacking_is_no_culprit(node, tmp_path):
+    gpu = (nvml := StandIn(tmp_path / "nvml")).add_gpu()
+    gpu.run(start_process(node.add_pod("monitor")["server"]), 300 * MIB)
+    gpu.run(start_process(server := node.add_pod("vllm")["server"]), 70 * GIB)
+    agent = Stepper(node, gpu=nvml).tick(3)
+    fail(server, TORCH)
+    (incident,) = incidents(agent)
+    assert (incident.culprits, incident.culprits_sought) == ((), True)
+    assert "monitor" not in incident.advice
+
+
 def test_the_holders_are_those_of_its_own_gpu(node, tmp_path):
     nvml = StandIn(tmp_path / "nvml")
     shared, other = nvml.add_gpu(), nvml.add_gpu()
@@ -96,11 +123,14 @@ def test_the_holders_are_those_of_its_own_gpu(node, tmp_path):
         (shared, shared, other), servers.values(), (9, 60, 70), strict=True
     ):
         gpu.run(start_process(server), held * GIB)
+    servers["notebook"].cgroup.set(usage=2 * GIB)
     agent = Stepper(node, gpu=nvml).tick(3)
     fail(servers["vllm"], TORCH)
     (incident,) = incidents(agent)
     held = [(each.pod, each.memory_bytes) for each in incident.cuda.holders if each.pod]
     assert held == [("notebook", 60 * GIB), ("vllm", 9 * GIB)]
+    named = [(each.pod, each.vram_bytes, each.usage_bytes) for each in incident.culprits]
+    assert named == [("notebook", 60 * GIB, 2 * GIB)]
     assert incident.advice.startswith("default/notebook held 60 GiB of the same GPU")
 
 

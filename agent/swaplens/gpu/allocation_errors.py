@@ -3,6 +3,10 @@
 The runtime writes each line as:
 
     2027-01-02T03:12:07.123456789Z stderr F torch.OutOfMemoryError: CUDA out of memory. Tried to
+
+Docker writes:
+
+    {"log":"torch.OutOfMemoryError: CUDA out","stream":"stderr","time":"2027-01-02T03:12:07.123Z"}
 """
 
 import math
@@ -26,6 +30,7 @@ _END_PRECISION = 2  # A status has whole seconds.
 # A clean end, or one on request. vLLM ends so when its engine has died, and then says so.
 _ORDERLY_EXITS = (0, 137, 143)
 _ENGINE_DIED = re.compile(rb"EngineDeadError|Engine core initialization failed")
+_LINE_TIME = re.compile(rb'(?:\{.*"time":")?(?P<time>[0-9T:.+Z-]{20,40})')
 _UNITS = {b"bytes": 1, b"KiB": 1 << 10, b"MiB": 1 << 20, b"GiB": 1 << 30}
 
 
@@ -97,9 +102,14 @@ def _during(
     last = (end.time or math.inf) + _END_PRECISION
     for match in pattern.finditer(text):
         start = text.rfind(b"\n", 0, match.start()) + 1
-        with suppress(ValueError, OverflowError):  # The first line of a tail is cut.
-            stamp = text[start : start + 40].partition(b" ")[0].decode()
-            if first <= (time := datetime.fromisoformat(stamp).timestamp()) <= last:
+        if not (stamp := _LINE_TIME.match(text, start)):  # The first line of a tail is cut.
+            continue
+        with suppress(ValueError, OverflowError):
+            if (
+                first
+                <= (time := datetime.fromisoformat(stamp["time"].decode()).timestamp())
+                <= last
+            ):
                 yield time, match
 
 

@@ -1,5 +1,6 @@
 """Makes an incident of each container that ends with a GPU allocation error."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,14 @@ from swaplens.host.interface import Host
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.pods import Pod, Termination
 from swaplens.model.incidents.desk import Desk
-from swaplens.model.incidents.schema import CudaDetails, MemoryIncident, VramHolder, clock_time
+from swaplens.model.incidents.growth import MAX_CULPRITS
+from swaplens.model.incidents.schema import (
+    CudaDetails,
+    Culprit,
+    MemoryIncident,
+    VramHolder,
+    clock_time,
+)
 from swaplens.text import size
 
 TAIL_BYTES = 256 << 10  # Each of vLLM's workers prints a traceback after the error.
@@ -41,6 +49,7 @@ class _LogSearch(Background):
     def __init__(self, host: Host, health: Health, runs: Sequence[_Ended]) -> None:
         super().__init__()
         self.findings: Findings = {}
+        self.has_failed = False
         self._host, self._health, self._runs = host, health, runs
 
     def run(self) -> None:
@@ -53,6 +62,7 @@ class _LogSearch(Background):
             except OSError as error:
                 problem = f"cannot read {folder} for a CUDA error: {error.strerror}"
                 self._health.say_once(problem, topic="log tail")
+                self.has_failed = True
         self.findings = findings
         self.delivered()
 
@@ -67,11 +77,12 @@ class CudaOomCollector(Collector[CudaOoms]):
         self._unanswered: dict[str, _Ended] = {}
         self._search: _LogSearch | None = None
         self._latest: Findings | None = None
+        self._can_read = True  # As far as the last search showed.
 
     def collect(self, step: Step, records: Records) -> CudaOoms:
         census, gpus = records.of(Census), records.of(GpuRecord)
         if step.is_full:  # It takes the logs, and the pods' statuses, which evictions take too.
-            has_logs = self._host.stamp(_FOLDER) is not None
+            has_logs = self._can_read and self._host.stamp(_FOLDER) is not None
             self._desk.sees["cuda_oom"] = has_logs and self._desk.sees["eviction"]
         if census.has_changed:
             self._note_ended(census, gpus)
@@ -79,7 +90,8 @@ class CudaOomCollector(Collector[CudaOoms]):
         for key in findings.keys() & self._unanswered.keys():
             ended, error = self._unanswered.pop(key), findings[key]
             holders = _holders(key, error, step, census, gpus)
-            self._desk.report(_incident(ended, error, holders))
+            culprits = _culprits(ended, error, holders)
+            self._desk.report(_incident(ended, error, holders, culprits))
         return CudaOoms(is_reading=self._search is not None)
 
     def _note_ended(self, census: Census, gpus: GpuRecord) -> None:
@@ -105,6 +117,7 @@ class CudaOomCollector(Collector[CudaOoms]):
             search.stop()
             search.raise_if_crashed()
             self._latest = search.findings or self._latest
+            self._can_read = not search.has_failed
         if self._waiting and not self._search:
             self._search = _LogSearch(self._host, self.health, list(self._waiting.values()))
             self._waiting = {}
@@ -142,7 +155,26 @@ def _holders(
     return sorted(relevant, key=lambda holder: -holder.memory_bytes)[:_MOST_HOLDERS]
 
 
-def _incident(ended: _Ended, error: AllocationError, holders: list[VramHolder]) -> MemoryIncident:
+def _culprits(
+    ended: _Ended, error: AllocationError, holders: Sequence[VramHolder]
+) -> list[Culprit]:
+    """The other pods on its GPUs, unless it would have failed without them too."""
+    held: Counter[tuple[str | None, str | None]] = Counter()
+    for holder in holders:
+        if holder.pod and not _is_own(holder, ended):
+            held[holder.namespace, holder.pod] += holder.memory_bytes
+    lacked = 0 if error.free is None else (error.requested or 0) - error.free
+    if error.shortage == "kv_cache" or held.total() < lacked:
+        return []
+    return [
+        Culprit(namespace, pod, vram_bytes=vram)
+        for (namespace, pod), vram in held.most_common(MAX_CULPRITS)
+    ]
+
+
+def _incident(
+    ended: _Ended, error: AllocationError, holders: list[VramHolder], culprits: list[Culprit]
+) -> MemoryIncident:
     pod, container, end = ended
     asked = "" if error.requested is None else f" It asked for {size(error.requested)}"
     asked += "" if error.free is None or not asked else f", with {size(error.free)} free"
@@ -158,7 +190,9 @@ def _incident(ended: _Ended, error: AllocationError, holders: list[VramHolder]) 
         container_id=end.container_id,
         summary=f"{pod.namespace}/{pod.name}/{container} ended for lack of GPU memory."
         + (asked and f"{asked}."),
-        advice=f"{_advice(ended, error, holders)} More RAM or swap does not help.",
+        culprits=tuple(culprits),
+        culprits_sought=bool(holders),
+        advice=f"{_advice(error, holders, culprits)} More RAM or swap does not help.",
         cuda=CudaDetails(
             library=error.library,
             requested_bytes=error.requested,
@@ -170,7 +204,9 @@ def _incident(ended: _Ended, error: AllocationError, holders: list[VramHolder]) 
     )
 
 
-def _advice(ended: _Ended, error: AllocationError, holders: Sequence[VramHolder]) -> str:
+def _advice(
+    error: AllocationError, holders: Sequence[VramHolder], culprits: Sequence[Culprit]
+) -> str:
     if error.shortage == "kv_cache":
         return (
             "The weights leave too little of vLLM's share of the GPU for its KV cache. Lower"
@@ -182,10 +218,10 @@ def _advice(ended: _Ended, error: AllocationError, holders: Sequence[VramHolder]
     }.get(error.library, "lower its batch size or context length, or use a smaller model")
     if not holders:
         return f"Who held the GPU's memory is unknown. If it has the GPU to itself, {lever}."
-    if other := next((h for h in holders if h.pod and not _is_own(h, ended)), None):
-        held = f"{other.namespace}/{other.pod} held {size(other.memory_bytes)} of the same GPU"
+    if culprits:
+        held = f"{culprits[0].subject} held {size(culprits[0].vram_bytes or 0)} of the same GPU"
         return f"{held}. Move or cap one of the two, or {lever}."
-    return f"No other pod was seen on its GPU: {lever}."
+    return f"No other pod held what it lacked on its GPU: {lever}."
 
 
 def _is_own(holder: VramHolder, ended: _Ended) -> bool:

@@ -6,13 +6,12 @@ import os
 import resource
 import select
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from heapq import nlargest
 from pathlib import Path
 
 from swaplens.errors import SwaplensError
 from swaplens.host.interface import Changes, LogChunk, Value
 from swaplens.host.log_device import LogDevice
+from swaplens.host.log_tails import log_tails
 from swaplens.host.notifier import Notifier
 
 _ABSENT = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.ENOTDIR, errno.ESRCH)
@@ -111,16 +110,7 @@ class LiveHost:
             os.close(descriptor)
 
     def tails(self, folder: str, count: int, size: int) -> list[bytes]:
-        tails = []
-        # The kubelet removes the logs of old runs at any time.
-        with suppress(FileNotFoundError), os.scandir(self._root + folder) as entries:
-            logs = [e for e in entries if ".log" in e.name and e.is_file(follow_symlinks=False)]
-            plain = (log for log in logs if not log.name.endswith((".gz", ".tmp")))
-            for log in nlargest(count, plain, key=lambda log: log.stat().st_mtime_ns):
-                with open(log, "rb", buffering=0) as file:
-                    start = max(file.seek(0, os.SEEK_END) - size, 0)
-                    tails.append(os.pread(file.fileno(), size, start))
-        return tails
+        return log_tails(Path(self._root), folder, count=count, size=size)
 
     def names(self, folder: str) -> list[str] | None:
         try:

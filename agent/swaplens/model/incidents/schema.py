@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from swaplens.model.oom.incident import History, Incident, Limit
+from swaplens.model.oom.incident import History, Incident, Limit, subject_of
 
 FORMAT = 1
 MAX_PROCESSES = 5
@@ -45,6 +45,7 @@ class Culprit(Struct, frozen=True):
     workload_kind: str | None = None
     workload: str | None = None
     qos: str | None = None
+    vram_bytes: int | None = None  # For `cuda_oom`: what it held of the same GPUs.
 
     @property
     def subject(self) -> str:
@@ -137,9 +138,7 @@ class MemoryIncident(Struct, frozen=True, tag_field="kind", tag="incident"):
 
     @property
     def subject(self) -> str:
-        if self.pod:
-            return "/".join(filter(None, (self.namespace, self.pod, self.container)))
-        return f"pod {self.pod_uid}" if self.pod_uid else self.unit or "the node"
+        return subject_of(self)
 
     @property
     def is_open(self) -> bool:

@@ -6,11 +6,14 @@ one has a default. `explain` fills them from the model's own records.
 
 import math
 from datetime import datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, structs
 
 from swaplens.model.snapshot import Boundary, SwapVerdict
+
+if TYPE_CHECKING:
+    from swaplens.model.incidents.schema import MemoryIncident
 
 FORMAT = 1
 
@@ -25,6 +28,13 @@ def to_limit(value: float | None) -> Limit:
 
 def from_limit(limit: Limit) -> float | None:
     return math.inf if limit == "max" else limit
+
+
+def subject_of(incident: "Incident | MemoryIncident") -> str:
+    """The finest thing known to have held the victim."""
+    if incident.pod:
+        return "/".join(filter(None, (incident.namespace, incident.pod, incident.container)))
+    return f"pod {incident.pod_uid}" if incident.pod_uid else incident.unit or "the node"
 
 
 class Victim(Struct, frozen=True):
@@ -96,10 +106,7 @@ class Incident(Struct, frozen=True, tag_field="kind", tag="oom_incident"):
 
     @property
     def subject(self) -> str:
-        """The finest thing known to have held the victim."""
-        if self.pod:
-            return "/".join(filter(None, (self.namespace, self.pod, self.container)))
-        return f"pod {self.pod_uid}" if self.pod_uid else self.unit or "the node"
+        return subject_of(self)
 
     @property
     def findings(self) -> tuple[object, ...]:

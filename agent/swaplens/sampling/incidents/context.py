@@ -7,7 +7,7 @@ from msgspec import structs
 from swaplens.collector import Records
 from swaplens.model.identity.census import Census
 from swaplens.model.identity.pods import Pod
-from swaplens.model.incidents.schema import MemoryIncident, clock_time
+from swaplens.model.incidents.schema import Culprit, MemoryIncident, clock_time
 from swaplens.model.oom.incident import History, to_limit
 from swaplens.model.processes import Inspected
 from swaplens.model.readings import Moment
@@ -31,6 +31,9 @@ def with_context(incident: MemoryIncident, now: Moment, records: Records) -> Mem
     census, recorder = records.of(Census), records.of(Measured).recorder
     if pod := census.roster.pod(incident.pod_uid or ""):
         incident = filled(incident, _from_spec(pod, incident.container))
+    if incident.cuda:
+        culprits = (_with_demand(each, census, recorder) for each in incident.culprits)
+        incident = structs.replace(incident, culprits=tuple(culprits))
     if incident.time is None:
         return incident
     # An incident from before these readings, as after a restart, must not get today's.
@@ -65,6 +68,16 @@ def _from_spec(pod: Pod, container: str | None) -> dict[str, Any]:
         "request_bytes": (sum(s.request or 0 for s in specs) if container else pod.request) or None,
         "limit_bytes": sum(limits) if limits and all(limits) else None,
     }
+
+
+def _with_demand(culprit: Culprit, census: Census, recorder: Recorder) -> Culprit:
+    demand = sum(
+        track.reading.demand or 0
+        for member in census.members.containers
+        if member.key[:2] == (culprit.namespace, culprit.pod)
+        if (track := recorder.tracks.get(member.path))
+    )
+    return structs.replace(culprit, usage_bytes=demand)
 
 
 def _cgroup_of(incident: MemoryIncident, census: Census, recorder: Recorder) -> str | None:
