@@ -8,6 +8,7 @@ import pytest
 from swaplens.kernel.volumes import VolumeGauge, WatchedMount
 from swaplens.model.incidents.volumes import Fullness
 from tests.support.fake_node import GIB, MIB, write
+from tests.support.programs import eventually
 
 
 class SetGauge(VolumeGauge):
@@ -15,9 +16,10 @@ class SetGauge(VolumeGauge):
 
     def __init__(self):
         super().__init__(None)
-        self.by_path = {}
+        self.by_path, self.reads = {}, 0
 
     def _fullness(self, mount):
+        self.reads += 1
         return self.by_path.get(mount.path)
 
     def fill(self, path, used, size):
@@ -30,17 +32,36 @@ def test_it_reads_the_mount_as_the_containers_process_sees_it(node):
     (node.root / f"proc/{os.getpid()}").symlink_to(f"/proc/{os.getpid()}")
     write(cgroup.folder / "cgroup.procs", f"4194305\n{os.getpid()}\n")
     gauge = VolumeGauge(node.root)
-    gauge.ask([WatchedMount(path, cgroup.path, path) for path in ("/dev/shm", "/no/such")])
-    gauge.measure()
+    gauge.start()
+    gauge.watch([WatchedMount(path, cgroup.path, path) for path in ("/dev/shm", "/no/such")])
+    eventually(gauge.tried.is_set)
+    gauge.stop()
     sizes = {key: each.size for key, each in gauge.latest.items()}
     assert sizes == {"/dev/shm": shutil.disk_usage("/dev/shm").total}
+
+
+@pytest.mark.parametrize("is_at_limit", [False, True])
+def test_a_volume_is_read_between_passes_only_if_it_may_be_filling(node, watch, is_at_limit):
+    cgroup, usage = node.add_pod("nccl")["server"].cgroup, 8 * GIB if is_at_limit else GIB
+    cgroup.set(usage=usage, shmem=2 * MIB, inactive_file=usage // 2)
+    agent = watch(node, volumes=(gauge := SetGauge()))
+    for used in (2, 2, 2, 2):
+        gauge.fill("/dev/shm", used * MIB, 64 * MIB)
+        agent.tick()
+    assert gauge.reads == (4 if is_at_limit else 1)
+    for used in (40, 60):
+        if not is_at_limit:  # There it takes the place of cache.
+            cgroup.set(usage=usage + (used - 2) * MIB)
+        agent.tick()
+        gauge.fill("/dev/shm", used * MIB, 64 * MIB)
+    assert [each["cause"] for each in agent.tick().page["incidents"]] == ["shm_full"]
 
 
 def test_the_default_shm_is_seen_before_it_is_full_and_does_not_flap(node, watch):
     node.add_pod("nccl")["server"].cgroup.set(usage=GIB, shmem=20 * MIB)
     agent = watch(node, volumes=(gauge := SetGauge()))
     gauge.fill("/dev/shm", 40 * MIB, 64 * MIB)
-    assert agent.tick().page["incidents"] == []
+    assert agent.tick(step=10).page["incidents"] == []
     for used in (60, 55, 60, 55):
         gauge.fill("/dev/shm", used * MIB, 64 * MIB)
         (found,) = agent.tick(7, step=10).page["incidents"]

@@ -1,7 +1,10 @@
 """How full memory-backed volumes are, read through a process that has them mounted."""
 
+import math
 import os
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from swaplens.kernel.cgroup_tree import MOUNT
 from swaplens.kernel.processes import pids_in
 from swaplens.model.incidents.volumes import Fullness, Fullnesses
 
-_PAUSE_SECONDS = 1.0
+_TRUST_SECONDS = 60  # For how long a PID is taken to be the same process.
 _MOST_TRIES = 3  # Processes of one container, since any may be ending.
 
 
@@ -31,28 +34,48 @@ class VolumeGauge(Background):
         super().__init__()
         self.latest: Fullnesses = {}
         self._root = host_root
-        self._mounts: Sequence[WatchedMount] = ()
+        self._due: set[WatchedMount] = set()
+        self._watched: frozenset[str] = frozenset()
+        self._asked = threading.Event()
         self._ways: dict[WatchedMount, str] = {}  # The path by which each was last read.
+        self._ways_since = -math.inf
 
-    def ask(self, mounts: Sequence[WatchedMount]) -> None:
-        """Processes are looked up anew, so that a PID is not trusted for long."""
-        self._mounts, self._ways = mounts, {}
+    def watch(self, mounts: Collection[WatchedMount]) -> None:
+        """Have these read once, and the other volumes forgotten."""
+        self._watched = frozenset(mount.volume for mount in mounts)
+        self._due.intersection_update(mounts)  # Bounded, also while a read blocks.
+        self.ask(mounts)
+
+    def ask(self, mounts: Collection[WatchedMount]) -> None:
+        """Have these read again."""
+        self._due.update(mounts)
+        self._asked.set()
+
+    def stop(self) -> None:
+        super().stop()
+        self._asked.set()
 
     def run(self) -> None:
-        while not self.stopped.wait(_PAUSE_SECONDS):
+        while self._asked.wait() and not self.stopped.is_set():
+            self._asked.clear()
             self.measure()
             self.delivered()
 
     def measure(self) -> None:
-        found: Fullnesses = {}
-        for mount in self._mounts:
+        if (now := time.monotonic()) > self._ways_since + _TRUST_SECONDS:
+            self._ways, self._ways_since = {}, now
+        due = self._due.copy()
+        self._due.difference_update(due)
+        kept = self._watched - {mount.volume for mount in due}
+        found = {key: fullness for key, fullness in self.latest.items() if key in kept}
+        for mount in due:
             if mount.volume not in found and (fullness := self._fullness(mount)):
                 found[mount.volume] = fullness
         if found != self.latest:
             self.latest = found
 
     def _fullness(self, mount: WatchedMount) -> Fullness | None:
-        """Through the same process as a second ago, since listing them costs far more."""
+        """Through the same process as last time, since listing them costs far more."""
         ways = self._ways
         if (way := ways.get(mount)) and (fullness := _fullness_at(way)):
             return fullness

@@ -89,6 +89,10 @@ class Patient:
         is_own_doing = bool(level) or is_at_high
         self._lost = self._lost / 2 + (0 if is_own_doing else pages_lost(old, new))
         self._follow_swap(old.swap or 0, new.swap or 0, is_own_doing=is_own_doing)
+        was, now = old.stat, new.stat
+        has_read_back = was.swap_in != now.swap_in or was.file_refault != now.file_refault
+        if not (has_read_back or is_at_high or self.is_troubled):
+            return ()
 
         since, self._second_look = self._second_look or before, None
         change = Change.between(since.reading, new, seconds=mark.at.steady - since.at.steady)

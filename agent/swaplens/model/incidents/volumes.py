@@ -19,6 +19,13 @@ class Fullness(Struct, frozen=True, gc=False):
 Fullnesses = dict[str, Fullness]  # By pod UID and volume name.
 
 
+def room_left(fullness: Fullness, *, limit: float) -> float:
+    """How much it can grow, at the least, before it meets either bound."""
+    half_the_demand = limit * thresholds.VOLUME_LIMIT_RATIO / 2
+    nearly_full = fullness.size * thresholds.VOLUME_FULL_RATIO or math.inf
+    return min(half_the_demand, nearly_full) - fullness.used
+
+
 def bound_met(
     fullness: Fullness, *, demand: int, limit: float | None, is_open: bool
 ) -> Literal["size", "memory_limit"] | None:

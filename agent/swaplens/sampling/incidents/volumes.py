@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from msgspec import Struct, structs
 
@@ -15,9 +14,10 @@ from swaplens.model.identity.census import Census
 from swaplens.model.identity.members import Member
 from swaplens.model.incidents.desk import Desk
 from swaplens.model.incidents.schema import MemoryIncident, VolumeDetails, clock_time
-from swaplens.model.incidents.volumes import DEV_SHM, Fullness, Fullnesses, bound_met
+from swaplens.model.incidents.volumes import DEV_SHM, Fullness, Fullnesses, bound_met, room_left
 from swaplens.model.incidents.wording import volume_wording
 from swaplens.model.readings import Moment, Reading
+from swaplens.sampling.incidents.lookout import Lookout
 from swaplens.sampling.memory import Measured
 
 MAX_MOUNTS = 512
@@ -25,7 +25,7 @@ _LEAST_SHMEM = 1 << 20  # A pod with less has nothing in its volumes, and is not
 _UNREAD = Reading()
 
 
-class _Volume(NamedTuple):
+class _Volume(Struct, frozen=True):
     name: str
     path: str
     member: Member  # Of those that mount it, the one with the most shared memory.
@@ -47,6 +47,7 @@ class VolumeCollector(Collector[FullVolumes]):
         self._gauge = gauge
         self._desk = desk
         self._volumes: dict[str, _Volume] = {}
+        self._lookout = Lookout()
         self._open: dict[str, _Open] = {}
         self._found: Mapping[str, Fullness] | None = None
         self._has_read = False  # An unprivileged agent never does.
@@ -64,11 +65,13 @@ class VolumeCollector(Collector[FullVolumes]):
         if self._has_read or (step.is_full and was_asked):
             self._desk.sees["shm_full"] = self._has_read
         if step.is_full or found is not self._found:
-            self._found = found
+            judged, self._found = {} if step.is_full else self._found or {}, found
             for key, fullness in (found or {}).items():
-                if volume := self._volumes.get(key):
+                if fullness != judged.get(key) and (volume := self._volumes.get(key)):
                     self._judge(key, volume, fullness, step, records.of(Measured))
             self._end_gone(census)
+        if gauge and step.is_tick and (due := self._lookout.may_fill(records.of(Measured))):
+            gauge.ask(due)
         return FullVolumes(tuple(self._open))
 
     def _choose(self, records: Records) -> None:
@@ -84,16 +87,18 @@ class VolumeCollector(Collector[FullVolumes]):
                 for volume in _volumes_of(member):
                     key = f"{member.pod.uid}/{volume.name}"
                     self._volumes.setdefault(key, volume)
-                    mounts.append(WatchedMount(key, member.path, volume.path))
+                    mounts.append((member.key, WatchedMount(key, member.path, volume.path)))
         if len(mounts) > MAX_MOUNTS:
             self.health.say_once(f"only the {MAX_MOUNTS} busiest memory-backed mounts are watched")
+        self._lookout.watch(mounts[:MAX_MOUNTS], measured)
         if self._gauge:
-            self._gauge.ask(mounts[:MAX_MOUNTS])
+            self._gauge.watch([mount for _, mount in mounts[:MAX_MOUNTS]])
 
     def _judge(
         self, key: str, volume: _Volume, fullness: Fullness, step: Step, measured: Measured
     ) -> None:
         demand, limit = _charge(volume.member, fullness, measured)
+        self._lookout.rooms[key] = room_left(fullness, limit=limit)
         known = self._open.get(key)
         bound = bound_met(fullness, demand=demand, limit=limit, is_open=known is not None)
         if bound is None:
