@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from swaplens.api.top import top_of
 from swaplens.views.containers import container_lines
 from swaplens.views.terminal import Page
+from tests.sampling.test_episodes import Load
 from tests.support.agent import Scrape, serving
 from tests.support.fake_node import GIB, MIB, PAGE
 from tests.support.nvml import StandIn, start_process
@@ -233,3 +234,13 @@ def test_the_live_view_outlasts_its_agent_and_obeys_no_color_and_ctrl_c(node, tm
         assert "vllm" in tmux.screen("Stale: cannot reach")
         tmux("send-keys", "C-c")
         assert tmux.screen("exit").strip() == "exit 0 icanon"
+
+
+def test_an_open_episode_of_swapping_is_thrashing_even_with_no_stall(node, watch):
+    server = node.add_pod("llm")["server"]
+    server.cgroup.set(swap=1 << 30)
+    load = Load(agent := watch(node), server, 8 << 30)
+    (episode,) = load.run(60, swap=20, lost=20)
+    (row,) = top_of(agent.published.snapshot, None, records=agent.published.records).containers
+    assert (episode["cause"], row.stall_ratio) == ("swap_thrash", 0)
+    assert "thrashing" in row.concerns

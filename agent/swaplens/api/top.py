@@ -118,12 +118,13 @@ def _judged(rows: Sequence[TopRow], snapshot: Snapshot, blame: Blame) -> Iterato
         if pod := pods.get(key):
             spec = pod.container(row.container)
             request = (spec.request or 0) if spec else pod.request
+        suffering = blame.suffering.get((*key, row.container or ""))
         yield structs.replace(
             row,
-            concerns=_concerns(row, snapshot.time),
+            concerns=_concerns(row, snapshot.time, has_episode=suffering == "swap_thrash"),
             memory_request_bytes=request,
             is_culprit=row.running and key in culprits,
-            is_victim=blame.suffering.get((*key, row.container or "")) == "node_pressure",
+            is_victim=suffering == "node_pressure",
         )
 
 
@@ -227,9 +228,9 @@ def _units(snapshot: Snapshot) -> tuple[TopUnit, ...]:
     return tuple(sorted(notable, key=lambda u: (-u.oom_kills, -(u.swap_usage_bytes or 0), u.unit)))
 
 
-def _concerns(row: TopRow, now: float) -> tuple[Concern, ...]:
+def _concerns(row: TopRow, now: float, *, has_episode: bool) -> tuple[Concern, ...]:
     """The conditions of the default alerts, without their wait."""
-    from_swap = _is_thrashing(row.thrash_bytes_per_second, row.worst_stall)
+    from_swap = has_episode or _is_thrashing(row.thrash_bytes_per_second, row.worst_stall)
     from_files = _is_thrashing(row.file_refault_bytes_per_second, row.worst_stall)
     holds_much = (row.swap_usage_bytes or 0) > thresholds.HIGH_SWAP_BYTES
     is_stalled = (row.stall_ratio or 0) > thresholds.STALL_RATIO

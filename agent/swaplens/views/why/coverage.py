@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from swaplens.api.schema.top import TopRow
 from swaplens.client.why.accounts import Account, Witnessed, unwatched
 from swaplens.client.why.window import Period
-from swaplens.model.thresholds import EPISODE_OPEN_SECONDS, STALL_RATIO, THRASH_BYTES_PER_SECOND
+from swaplens.model.thresholds import EPISODE_OPEN_SECONDS, THRASH_BYTES_PER_SECOND
 from swaplens.text import counted, duration, size, some_of
 from swaplens.views.why.clock import from_to, moment
 
@@ -97,9 +97,9 @@ def _warnings(row: TopRow) -> Iterator[str]:
     name = f"{row.namespace}/{row.pod}/{row.container}"
     if _is_swapping(row):
         yield (
-            f"{name} reads {size(row.thrash_bytes_per_second or 0)}/s back from swap now. At its"
-            f" own limit, that is an incident only after {EPISODE_OPEN_SECONDS} s with a stall over"
-            f" {STALL_RATIO:.0%}, but it can slow a server with less: then raise the limit."
+            f"{name} reads {size(row.thrash_bytes_per_second or 0)}/s back from swap now. That is"
+            f" an incident once it has lasted {EPISODE_OPEN_SECONDS} s, unless it is loading or"
+            " has room for what it reads."
         )
     if "kill_soon" in row.concerns:
         yield f"{name} is killed in {duration(row.seconds_to_kill or 0)} if it goes on growing."
