@@ -10,7 +10,7 @@ from swaplens.api.schema.pods import ServedContainer, ServedPod
 from swaplens.api.schema.top import TopRow
 from swaplens.client.why.window import parse_when, resolved
 from swaplens.model.incidents.schema import Culprit, clock_time
-from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.incident import History, Incident
 from tests.support.programs import REPOSITORY
 from tests.support.terminal import HOSTILE, record, shown, troubled
 from tests.support.why import GIB, MIB, NOW, agent_with, as_log, incident, listed, pages, said, why
@@ -42,10 +42,18 @@ def test_a_real_starved_server_fits_one_screen_with_its_chart_and_fix():
     lines = why("starved", "--recording", STARVED).stdout.splitlines()
     commands = [line for line in lines if line.startswith("# kubectl")]
     assert lines[0].startswith("File thrashing in default/starved-")
-    assert any(line.startswith("RAM") for line in lines)
+    assert {"RAM", "Files", "Stall"} <= {line.partition(" ")[0] for line in lines}
     assert [command.split()[2] for command in commands] == ["patch", "set"]
     assert max(len(line) for line in lines if line not in commands) <= 80
     assert sum(len(line) // 81 + 1 for line in lines) < 24
+
+
+def test_the_chart_has_the_rate_of_file_rereads_where_the_history_has_them():
+    history = History((0, 10), (GIB, GIB), (0, 0), (0, 10), (0, 0), (0, 0))
+    assert "Files" not in said("a", log=as_log(incident("file_thrash", "ai/a", history=history)))
+    history = replace(history, file_refault_bytes_total=(GIB, GIB + 300 * MIB))
+    text = said("a", log=as_log(incident("file_thrash", "ai/a", history=history)))
+    assert "Files 30M/s" in text
 
 
 def test_its_json_reads_back_whole_and_oom_takes_the_kills_from_it():

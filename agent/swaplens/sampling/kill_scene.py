@@ -104,4 +104,5 @@ def find_history(recorder: Recorder, path: str, moment: float) -> History | None
         counter_seconds=tuple(round(point.time - moment, 1) for point in points),
         swap_in_bytes_total=tuple(point.swap_in for point in points),
         stall_seconds_total=tuple(point.stall for point in points),
+        file_refault_bytes_total=tuple(point.file_refault for point in points),
     )

@@ -52,9 +52,11 @@ def course_lines(
     yield from _area("RAM", levels(history.usage_bytes), incident.limit_bytes, 2, "cyan")
     if any(swap := levels(history.swap_bytes)):
         yield from _area("Swap", swap, incident.entitlement_bytes, 1, "magenta")
-    reads = rates(history.swap_in_bytes_total)
-    if max(each or 0 for each in reads) >= THRASH_BYTES_PER_SECOND / 10:
-        yield from _area("Read", reads, None, 1, "yellow", lambda rate: f"{short_size(rate)}/s")
+    read_back = {"Read": history.swap_in_bytes_total, "Files": history.file_refault_bytes_total}
+    for title, totals in read_back.items():
+        reads = rates(totals)
+        if max(each or 0 for each in reads) >= THRASH_BYTES_PER_SECOND / 10:
+            yield from _area(title, reads, None, 1, "yellow", lambda rate: f"{short_size(rate)}/s")
     stalls = rates(history.stall_seconds_total)
     if max(each or 0 for each in stalls) >= 0.01:
         yield from _area("Stall", stalls, None, 1, "red", "{:.0%}".format)

@@ -52,7 +52,7 @@ class MakeUp(Struct, frozen=True):
     unevictable_bytes: int | None
 
 
-class History(Struct, frozen=True):
+class History(Struct, frozen=True, omit_defaults=True):
     """Times are seconds from the kill, so none is above 0."""
 
     seconds: tuple[float, ...]
@@ -61,6 +61,7 @@ class History(Struct, frozen=True):
     counter_seconds: tuple[float, ...]
     swap_in_bytes_total: tuple[int | None, ...]
     stall_seconds_total: tuple[float | None, ...]
+    file_refault_bytes_total: tuple[int | None, ...] = ()  # Absent in those of 0.1.0.
 
 
 class GpuUse(Struct, frozen=True):

@@ -128,6 +128,7 @@ def _extended_history(
             counted = point.time - start
     if not samples:
         return incident.history
+    refaults = old.file_refault_bytes_total or (None,) * len(old.counter_seconds)
     return History(
         seconds=(*old.seconds, *(round(sample.time - start, 1) for sample in samples)),
         usage_bytes=(*old.usage_bytes, *(sample.usage for sample in samples)),
@@ -135,4 +136,5 @@ def _extended_history(
         counter_seconds=(*old.counter_seconds, *(round(p.time - start, 1) for p in points)),
         swap_in_bytes_total=(*old.swap_in_bytes_total, *(p.swap_in for p in points)),
         stall_seconds_total=(*old.stall_seconds_total, *(p.stall for p in points)),
+        file_refault_bytes_total=(*refaults, *(p.file_refault for p in points)),
     )

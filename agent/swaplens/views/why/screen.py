@@ -67,7 +67,6 @@ def _explanation(explained: Sighting, findings: Findings, page: Page) -> Iterato
         yield from trouble_lines(others[:_MOST_OTHERS], findings, page)
         yield Text()
     yield from story_lines(explained, findings, page)
-    yield Text()
     yield from fix_lines(explained, findings, page)
     yield from _footer("", findings, page)
 
