@@ -5,14 +5,16 @@ kernel's mm/oom_kill.c.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from swaplens.model.identity.members import Members
 from swaplens.model.identity.pods import Pod
 from swaplens.model.readings import Reading
-from swaplens.model.snapshot import ContainerKey
+from swaplens.model.snapshot import ContainerKey, NodeMemory
 
 _NODE_CRITICAL_PRIORITY = 2_000_001_000
 _PROTECTED, _LEAST_BURSTABLE, _MOST_BURSTABLE, _BEST_EFFORT = -997, 3, 999, 1000
@@ -46,8 +48,21 @@ class KillScore(NamedTuple):
 class Outlook(Struct, frozen=True):
     headroom: int | None = None  # Below 0 once the threshold is passed.
     threshold: int | None = None  # 0 on a node that has none for memory.
-    evicted_next: Sequence[RankedPod] = ()
-    killed_next: Sequence[KillScore] = ()
+    # What the rankings are made from. They are seldom asked for, so not made in each pass.
+    members: Members | None = None
+    readings: Mapping[str, Reading] = {}  # By cgroup.
+    node: NodeMemory = NodeMemory()
+
+    @property
+    def evicted_next(self) -> list[RankedPod]:
+        return eviction_order(_ranked_pods(self.members, self.readings)) if self.members else []
+
+    @property
+    def killed_next(self) -> list[KillScore]:
+        if not self.members or not (total := self.node.total):
+            return []
+        scores = _scores(self.members, self.readings, total)
+        return kill_order(scores, total + (self.node.swap_total or 0))
 
 
 def hard_threshold(allocatable: Allocatable, all_pods: Reading) -> int | None:
@@ -77,6 +92,20 @@ def least_available(
     return int(max(min(on_node, for_pods), 0))
 
 
+def _ranked_pods(members: Members, readings: Mapping[str, Reading]) -> Iterator[RankedPod]:
+    inactive: Counter[str] = Counter()
+    for member in members.containers:
+        inactive[member.pod.uid] += readings[member.path].stat.inactive_file or 0
+    for pod in members.pods:
+        reading = readings.get(members.pod_paths.get(pod.uid, ""))
+        if pod.has_spec and not pod.eviction and reading and reading.usage is not None:
+            # A pod's own memory.stat is read only where it holds more than its containers.
+            own = reading.stat.inactive_file
+            yield RankedPod(
+                pod, working_set(reading.usage, inactive[pod.uid] if own is None else own)
+            )
+
+
 def eviction_order(ranked_pods: Iterable[RankedPod]) -> list[RankedPod]:
     """Those over their requests, then the lower priority, then the greater excess."""
     evictable = (each for each in ranked_pods if not each.pod.critical)
@@ -91,6 +120,18 @@ def score_adjustment(pod: Pod, request: int | None, node_memory: int) -> int:
     unassigned = max(pod.request - sum(each.request or 0 for each in pod.containers), 0)
     own = (request or 0) + unassigned // len(pod.containers)
     return min(max(1000 - 1000 * own // node_memory, _LEAST_BURSTABLE), _MOST_BURSTABLE)
+
+
+def _scores(
+    members: Members, readings: Mapping[str, Reading], node_memory: int
+) -> Iterator[KillScore]:
+    """The kernel scores each process. This takes a container to be one."""
+    for member in members.containers:
+        reading = readings[member.path]
+        if member.pod.has_spec and (stat := reading.stat).anon is not None:
+            swapped = max((reading.swap or 0) - (stat.swapcached or 0), 0)
+            adjustment = score_adjustment(member.pod, member.spec.request, node_memory)
+            yield KillScore(member.key, stat.anon + (stat.file_mapped or 0) + swapped, adjustment)
 
 
 def kill_order(scores: Iterable[KillScore], ram_and_swap: int) -> list[KillScore]:

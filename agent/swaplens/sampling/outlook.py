@@ -1,7 +1,4 @@
-"""Reads what the kubelet's eviction signals are made of, and ranks the pods as it would."""
-
-from collections import Counter
-from collections.abc import Iterator
+"""Reads what the kubelet's eviction signals are made of, and keeps what it ranks pods by."""
 
 from msgspec import structs
 
@@ -10,18 +7,7 @@ from swaplens.health import Health
 from swaplens.host.interface import Host
 from swaplens.kernel.cgroups import CgroupFiles
 from swaplens.kube.pod_collector import PodSource
-from swaplens.model.eviction import (
-    Allocatable,
-    KillScore,
-    Outlook,
-    RankedPod,
-    eviction_order,
-    hard_threshold,
-    kill_order,
-    least_available,
-    score_adjustment,
-    working_set,
-)
+from swaplens.model.eviction import Allocatable, Outlook, hard_threshold, least_available
 from swaplens.model.identity.census import Census
 from swaplens.model.readings import Reading
 from swaplens.model.series import single
@@ -58,12 +44,10 @@ class OutlookCollector(Collector[Outlook]):
         if not node.total:
             return Outlook()
         if census.is_reading_due(is_tick=step.is_tick, is_full=step.is_full):
-            scores = _scores(census, measured, node.total)
-            outlook = structs.replace(
-                outlook,
-                evicted_next=eviction_order(_ranked_pods(census, measured)),
-                killed_next=kill_order(scores, node.total + (node.swap_total or 0)),
-            )
+            members, tracks = census.members, measured.recorder.tracks
+            readings = {member.path: tracks[member.path].reading for member in members.containers}
+            readings = {**measured.readings, **readings}  # A copy, since other threads read it.
+            outlook = structs.replace(outlook, members=members, readings=readings, node=node)
         usage = sum(filter(None, measured.usage))
         has_moved = abs(usage - self._usage) > _NOTABLE_CHANGE * node.total
         if allocatable and (step.is_full or has_moved or allocatable is not self._allocatable):
@@ -84,28 +68,3 @@ class OutlookCollector(Collector[Outlook]):
         threshold = hard_threshold(allocatable, all_pods)
         left = least_available(total=total, root=root, all_pods=all_pods, allocatable=allocatable)
         return threshold, left - threshold if threshold and left is not None else None
-
-
-def _ranked_pods(census: Census, measured: Measured) -> Iterator[RankedPod]:
-    members, tracks = census.members, measured.recorder.tracks
-    inactive: Counter[str] = Counter()
-    for member in members.containers:
-        inactive[member.pod.uid] += tracks[member.path].reading.stat.inactive_file or 0
-    for pod in members.pods:
-        reading = measured.readings.get(members.pod_paths.get(pod.uid, ""))
-        if pod.has_spec and not pod.eviction and reading and reading.usage is not None:
-            # A pod's own memory.stat is read only where it holds more than its containers.
-            own = reading.stat.inactive_file
-            yield RankedPod(
-                pod, working_set(reading.usage, inactive[pod.uid] if own is None else own)
-            )
-
-
-def _scores(census: Census, measured: Measured, node_memory: int) -> Iterator[KillScore]:
-    """The kernel scores each process. This takes a container to be one."""
-    for member in census.members.containers:
-        reading = measured.recorder.tracks[member.path].reading
-        if member.pod.has_spec and (stat := reading.stat).anon is not None:
-            swapped = max((reading.swap or 0) - (stat.swapcached or 0), 0)
-            adjustment = score_adjustment(member.pod, member.spec.request, node_memory)
-            yield KillScore(member.key, stat.anon + (stat.file_mapped or 0) + swapped, adjustment)
