@@ -55,6 +55,21 @@ def test_a_file_cut_short_never_gives_a_wrong_number(length):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [b"", b"\n", b"anon\n", b"anon 1.5\n", b'anon "1"\n', b"a %b\n" % (b"[" * 8000)],
+    ids=len,
+)
+def test_what_is_not_keys_and_counts_is_refused(text):
+    with pytest.raises(ValueError, match="not lines of a key and a value"):
+        cgroup_files.parse_stat(text, 4096)
+
+
+def test_a_key_that_is_not_used_may_have_any_count():
+    text = keyed({"future_key": (1 << 64) - 1, "anon": (1 << 53) + 1}).encode()
+    assert cgroup_files.parse_stat(text, 4096).anon == (1 << 53) + 1
+
+
+@pytest.mark.parametrize(
     "slab", [{"slab": 900}, {"slab_reclaimable": 600, "slab_unreclaimable": 300}]
 )
 def test_without_a_kernel_key_its_parts_add_up(slab):

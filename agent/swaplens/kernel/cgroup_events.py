@@ -2,17 +2,25 @@
 
 from collections.abc import Sequence
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from swaplens.health import Health
 from swaplens.host.interface import Host
 from swaplens.kernel.cgroup_reader import SHORT_FILE_SIZE, CgroupReader, files
 from swaplens.kernel.cgroup_tree import MOUNT
-from swaplens.kernel.parsers import KeyedParser, parse_count
+from swaplens.kernel.parsers import keyed_parser, parse_count
 from swaplens.model.readings import Events
 
-_parse_events = KeyedParser(b"oom_kill", b"oom_group_kill", b"oom", b"high", b"max")
-_parse_own_oom = KeyedParser(b"oom")
+
+class _EventKeys(Struct):
+    oom_kill: int | None = None
+    oom_group_kill: int | None = None
+    oom: int | None = None
+    high: int | None = None
+    max: int | None = None
+
+
+_parse_events = keyed_parser(_EventKeys)
 
 
 class CgroupEvents(CgroupReader):
@@ -58,18 +66,20 @@ class CgroupEvents(CgroupReader):
 
     def _events(self, path: str, text: bytes) -> Events | None:
         """None for a file that is empty or cut short: that is no news, not a count of 0."""
-        (values,) = self._parse_each(files([path], "memory.events"), [text], _parse_events)
-        kills, groups, ooms, high, at_max = values or [None] * 5
+        (new,) = self._parse_each(files([path], "memory.events"), [text], _parse_events)
+        if new is None:
+            return None
+        kills, groups, ooms = new.oom_kill, new.oom_group_kill, new.oom
         old = self.events.get(path)
         if kills is None or (old and old.oom_group_kill is not None and groups is None):
             return None
         if old and (old.oom_kill, old.oom_group_kill, old.oom) == (kills, groups, ooms):
-            return structs.replace(old, high=high, max=at_max)
+            return structs.replace(old, high=new.high, max=new.max)
         own_oom: int | None = 0
         if ooms:
-            local = self._once(path, "memory.events.local", _parse_own_oom)
-            own_oom = local[0] if local else None
-        return Events(kills, groups, ooms, own_oom, high, at_max)
+            local = self._once(path, "memory.events.local", _parse_events)
+            own_oom = local.oom if local else None
+        return Events(kills, groups, ooms, own_oom, new.high, new.max)
 
 
 def _oom_counts(events: Events) -> tuple[int, int, int]:

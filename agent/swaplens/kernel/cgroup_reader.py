@@ -1,6 +1,7 @@
 """Reads one file across many cgroups at a time, and reports those that are bad."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from typing import TypeVar
 
 from swaplens.health import Health
@@ -63,7 +64,7 @@ class CgroupReader:
     def _parse_each(
         self, named: Sequence[str], texts: Sequence[bytes | None], parse: Callable[[bytes], Parsed]
     ) -> list[Parsed | None]:
-        return [self._parse(file, text, parse) for file, text in zip(named, texts, strict=True)]
+        return list(map(self._parse, named, texts, repeat(parse)))
 
     def _parse(
         self, file: str, text: bytes | None, parse: Callable[[bytes], Parsed]

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from swaplens.health import Health
 from swaplens.host.interface import Host
 from swaplens.kernel.cgroup_reader import SHORT_FILE_SIZE, CgroupReader
 from swaplens.kernel.parsers import (
-    NamedParser,
     Pressure,
+    keyed_parser,
     parse_count,
     parse_limit,
     parse_pressure,
@@ -22,8 +22,18 @@ from swaplens.model.readings import Reading, Stat
 
 _FAST_SIZE = 32  # Files read every second may use the reserved quarter of the descriptors.
 _STAT_SIZE = 8192
-_parse_swap_events = lru_cache(maxsize=256)(NamedParser("max fail"))
-_NO_PRESSURE, _NO_STAT = Pressure(), Stat()
+_SWAP_FILES = 2  # The first of a container's files: memory.swap.peak and memory.swap.current.
+
+
+class _Refusals(Struct, frozen=True):
+    """memory.swap.events."""
+
+    max: int | None = None
+    fail: int | None = None
+
+
+_parse_swap_events = lru_cache(maxsize=256)(keyed_parser(_Refusals))
+_NO_PRESSURE, _NO_STAT, _NO_REFUSALS = Pressure(), Stat(), _Refusals()
 
 
 class CgroupFiles(CgroupReader):
@@ -34,16 +44,16 @@ class CgroupFiles(CgroupReader):
         # In the order of reading. The peaks come first, so that one that is still growing never
         # seems to have shrunk. Demand is the usage less a part of the stat, so those two adjoin.
         self._container_parsers: dict[str, Callable[[bytes], Any]] = {
-            "memory.max": parse_limit,
-            "memory.swap.max": parse_limit,
-            "memory.peak": parse_count,
             "memory.swap.peak": parse_count,
             "memory.swap.current": parse_count,
+            "memory.peak": parse_count,
             "memory.current": parse_count,
             "memory.stat": self._parse_stat,
             "memory.swap.events": _parse_swap_events,
             "memory.pressure": parse_pressure,
             "io.pressure": parse_pressure,
+            "memory.max": parse_limit,
+            "memory.swap.max": parse_limit,
         }
         self._container_files: dict[str, list[str]] = {}
         self._last: dict[str, tuple[int, Reading]] = {}  # With the hash of the texts behind it.
@@ -76,7 +86,7 @@ class CgroupFiles(CgroupReader):
         """A pod's files, without its costly memory.stat."""
         refusals = self._column(paths, "memory.swap.events", _parse_swap_events)
         return [
-            Reading(usage, swap, limit, swap_max_events=refused["max"] if refused else None)
+            Reading(usage, swap, limit, swap_max_events=refused.max if refused else None)
             for usage, swap, limit, refused in zip(
                 *self._total_columns(paths), refusals, strict=True
             )
@@ -99,14 +109,19 @@ class CgroupFiles(CgroupReader):
         parsers = self._container_parsers
         if not (files := self._container_files.get(path)):
             files = self._container_files[path] = [self._files([path], name)[0] for name in parsers]
-        texts = self._host.read_held(files, _STAT_SIZE, self._unreadable)
-        digest, last = hash(tuple(texts)), self._last.get(path)
-        if last and last[0] == digest:
-            return last[1]
+        last_digest, last = self._last.get(path, (None, None))
+        skipped = _files_skipped(last)
+        texts = self._host.read_held(files[skipped:], _STAT_SIZE, self._unreadable)
+        if last and hash(tuple(texts)) == last_digest:
+            return last
+        if skipped:
+            texts[:0] = self._host.read_held(files[:skipped], _STAT_SIZE, self._unreadable)
         values = list(map(self._parse, files, texts, parsers.values()))
         reading = _container_reading(dict(zip(parsers, values, strict=True)))
-        if values.count(None) == texts.count(None):  # A malformed file is an error each time.
-            self._last[path] = (digest, reading)
+        if not any(texts):
+            self.forget(path)  # It has gone, and may have been read after the census said so.
+        elif values.count(None) == texts.count(None):  # A malformed file is an error each time.
+            self._last[path] = (hash(tuple(texts[_files_skipped(reading) :])), reading)
         return reading
 
     def _with_inner_limits(self, path: str, reading: Reading) -> Reading:
@@ -118,10 +133,13 @@ class CgroupFiles(CgroupReader):
         if "/crio-" not in path and reading.swap_limit not in (reading.limit, math.inf):
             return reading
         inner = partial(self._once, f"{path}/container", parse=parse_limit)
+        limit, swap_limit = inner("memory.max"), inner("memory.swap.max")
+        if limit is None and swap_limit is None:
+            return reading
         return structs.replace(
             reading,
-            limit=_least(reading.limit, inner("memory.max")),
-            swap_limit=_least(reading.swap_limit, inner("memory.swap.max")),
+            limit=_least(reading.limit, limit),
+            swap_limit=_least(reading.swap_limit, swap_limit),
         )
 
     def swap_peak(self, path: str) -> int | None:
@@ -141,19 +159,25 @@ class CgroupFiles(CgroupReader):
         return [stat or _NO_STAT for stat in stats]
 
 
+def _files_skipped(last: Reading | None) -> int:
+    """How many files, from the first, need no reading while the others stay as they were.
+
+    With no entitlement and no swap, a container cannot gain any and leave its memory.stat as it is.
+    """
+    return _SWAP_FILES if last and last.swap_limit == last.swap == 0 else 0
+
+
 def _container_reading(by_file: dict[str, Any]) -> Reading:
-    refusals, stall = (
-        by_file["memory.swap.events"] or {},
-        by_file["memory.pressure"] or _NO_PRESSURE,
-    )
+    refusals = by_file["memory.swap.events"] or _NO_REFUSALS
+    stall = by_file["memory.pressure"] or _NO_PRESSURE
     return Reading(
         usage=by_file["memory.current"],
         swap=by_file["memory.swap.current"],
         limit=by_file["memory.max"],
         swap_limit=by_file["memory.swap.max"],
         swap_peak=by_file["memory.swap.peak"],
-        swap_max_events=refusals.get("max"),
-        swap_fail_events=refusals.get("fail"),
+        swap_max_events=refusals.max,
+        swap_fail_events=refusals.fail,
         stat=by_file["memory.stat"] or _NO_STAT,
         stall_some=stall.some,
         stall_full=stall.full,

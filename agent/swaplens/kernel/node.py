@@ -8,15 +8,7 @@ from msgspec import structs
 
 from swaplens.health import Health
 from swaplens.host.interface import Host
-from swaplens.kernel.parsers import (
-    SWAP_TRAFFIC_KEYS,
-    NamedParser,
-    Pressure,
-    in_bytes,
-    pages_swapped_in,
-    pages_swapped_out,
-    parse_pressure,
-)
+from swaplens.kernel.parsers import Pressure, SwapTraffic, in_bytes, keyed_parser, parse_pressure
 from swaplens.model.identity.layout import is_within
 from swaplens.model.snapshot import DeviceKind, NodeMemory, SwapDevice
 
@@ -48,7 +40,7 @@ _ZRAM_RAM = re.compile(rb"\A\s*\d+ +\d+ +(\d{1,20}) ")
 _OOM_KILLS = re.compile(rb"\noom_kill (\d{1,15})\n")
 # In /proc/stat: btime 1798893000
 _BOOT_TIME = re.compile(rb"\nbtime (\d{1,15})\n")
-_parse_swap_traffic = NamedParser(SWAP_TRAFFIC_KEYS)
+_parse_swap_traffic = keyed_parser(SwapTraffic)
 
 
 class SwapArea(NamedTuple):
@@ -103,7 +95,7 @@ class NodeFiles:
             self._health.failed("cannot read proc/meminfo in the host root")
         if memory.get("SwapTotal") == 0:
             self._health.say_once("there is no swap, so no container has an entitlement")
-        traffic = self.parse("proc/vmstat", _parse_swap_traffic)
+        traffic = self.parse("proc/vmstat", _parse_swap_traffic) or SwapTraffic()
         stall_some, stall_full = self.parse("proc/pressure/memory", parse_pressure) or Pressure()
         if stall_some is None:
             self._health.say_once("PSI is off, so there are no stall figures; boot with psi=1")
@@ -121,8 +113,8 @@ class NodeFiles:
             or self.line("sys/module/zswap/parameters/enabled") == "Y",
             zswap=memory.get("Zswap"),
             zswapped=memory.get("Zswapped"),
-            swap_in=in_bytes(pages_swapped_in(traffic), self.page_size) if traffic else None,
-            swap_out=in_bytes(pages_swapped_out(traffic), self.page_size) if traffic else None,
+            swap_in=in_bytes(traffic.pages_in, self.page_size),
+            swap_out=in_bytes(traffic.pages_out, self.page_size),
             stall_some=stall_some,
             stall_full=stall_full,
             devices=self._swap_devices(),
