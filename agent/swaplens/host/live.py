@@ -48,7 +48,7 @@ class LiveHost:
         # On a disk, noting each read's time would double its cost.
         self._flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOATIME
         self._held: dict[str, int] = {}
-        self._held_by_folder: dict[str, set[str]] = {}
+        self._held_by_folder: dict[str, list[str]] = {}  # Sets would take four times the room.
         self._budget = _descriptor_budget() if follow else 0
         self._notifier = Notifier(self._root, enabled=follow)
         self._log = LogDevice(self._root + "dev/kmsg")
@@ -90,7 +90,9 @@ class LiveHost:
             content = os.pread(descriptor, size, 0)
             if self._may_hold(path, descriptor, size):
                 self._held[path] = descriptor
-                self._held_by_folder.setdefault(path.rpartition("/")[0], set()).add(path)
+                siblings = self._held_by_folder.setdefault(path.rpartition("/")[0], [])
+                if path not in siblings:
+                    siblings.append(path)
             return content
         finally:
             if path not in self._held:

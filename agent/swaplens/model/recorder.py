@@ -56,7 +56,7 @@ class Track:
     def __init__(self, started: float = -math.inf) -> None:
         """`started` is when the cgroup appeared, if that was seen."""
         self.started = started
-        self.points: deque[Point] = deque()
+        self.points: list[Point] = []
         self.reading = Reading()
         self.demand_peak: int | None = None
         self.need_max: int | None = None
@@ -110,7 +110,7 @@ class Track:
     def add_point(self, point: Point) -> None:
         self.points.append(point)
         while self.points[0].time < point.time - KEPT_SECONDS:
-            self.points.popleft()
+            del self.points[0]
 
     def rates(self) -> Rates:
         """Per second over the last 30 s, or over as much of that as was seen."""
@@ -138,8 +138,10 @@ class Track:
         span = new.time - old.time
         if span < RATE_SECONDS - _JITTER or new.time < self.started + _START_UP_SECONDS:
             return None
-        first, lately, last = old.demand, self._before(_LATELY_SECONDS).demand, new.demand
-        if first is None or lately is None or last is None or last - first < _LEVEL_BYTES:
+        first, last = old.demand, new.demand
+        if first is None or last is None or last - first < _LEVEL_BYTES:
+            return None
+        if (lately := self._before(_LATELY_SECONDS).demand) is None:
             return None
         least = (last - first) / 20
         return (last - first) / span if first + least < lately < last - least else None

@@ -32,6 +32,7 @@ class _Guarded:
         self.collector = collector
         self.record: Any = None
         self._has_crashed = False
+        self._seconds = 0.0  # Spent since its source was last told.
 
     def run(self, step: Step, records: Records) -> None:
         collector, started = self.collector, time.perf_counter()
@@ -49,7 +50,10 @@ class _Guarded:
             self.record = None if self.record is None else collector.after_error(self.record)
         if self.record is not None:
             records[type(self.record)] = self.record
-        collector.health.took(time.perf_counter() - started)
+        self._seconds += time.perf_counter() - started
+        if step.is_full:  # Counting it in each step would cost more than most collectors do.
+            collector.health.took(self._seconds)
+            self._seconds = 0.0
 
 
 def _described(error: Exception) -> str:

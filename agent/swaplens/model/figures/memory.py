@@ -1,8 +1,8 @@
 """From readings to the figures of containers, pods, units and the node."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from msgspec import structs
 
@@ -28,18 +28,13 @@ def derive_memory(
     page_size: int,
 ) -> Memory:
     """`tracks` has the containers' readings, and `readings` those of every other cgroup."""
-    in_pods: Counter[str | None] = Counter()
-    for member in containers:
-        in_pods[member.pod_path] += tracks[member.path].reading.stat.droppable
-    roots = [(f"{root}/", _room(readings.get(root, _UNREAD))) for root in members.pod_roots]
+    rooms = _outer_rooms(members, containers, tracks, readings)
+    sizes = NodeMemory(total=node.total, swap_total=node.swap_total)
+    reasons = _no_swap_reasons(members, sizes, page_size)
     rows, zram_share = [], _zram_share(node)
-    for member in containers:
+    for member, outer_room in zip(containers, rooms, strict=True):
         track, pod = tracks[member.path], readings.get(member.pod_path or "", _UNREAD)
-        outer_room = _room(pod, known_droppable=in_pods[member.pod_path])
-        for root, root_room in roots:
-            if root_room < outer_room and member.path.startswith(root):
-                outer_room = root_room
-        reason = _why_no_swap(member, node, page_size) if track.reading.swap_limit == 0 else None
+        reason = reasons[member.path] if track.reading.swap_limit == 0 else None
         row = _container(
             member,
             track,
@@ -65,6 +60,30 @@ def derive_memory(
         unnamed_pods=members.unnamed_pods,
     )
     return Memory(node, tuple(rows), tuple(pods), tuple(units))
+
+
+def _outer_rooms(
+    members: Members,
+    containers: Sequence[Member],
+    tracks: Mapping[str, Track],
+    readings: Mapping[str, Reading],
+) -> list[float]:
+    """For each container, what fits under its pod's limit and under that of all pods."""
+    in_pods = {member.pod_path or "": 0 for member in containers}
+    for member in containers:
+        in_pods[member.pod_path or ""] += tracks[member.path].reading.stat.droppable
+    by_pod = {
+        path: _room(readings.get(path, _UNREAD), known_droppable=droppable)
+        for path, droppable in in_pods.items()
+    }
+    rooms = [by_pod[member.pod_path or ""] for member in containers]
+    for root in members.pod_roots:
+        inside, root_room = f"{root}/", _room(readings.get(root, _UNREAD))
+        rooms = [
+            root_room if root_room < room and member.path.startswith(inside) else room
+            for member, room in zip(containers, rooms, strict=True)
+        ]
+    return rooms
 
 
 def _room(reading: Reading, *, known_droppable: int = 0) -> float:
@@ -148,6 +167,14 @@ def _zram_share(node: NodeMemory) -> float:
     """The share of a swapped page that stays in the node's RAM, going by those so far."""
     used = sum(device.used for device in node.devices)
     return min(sum(device.ram or 0 for device in node.devices) / used, 1) if used else 0
+
+
+@lru_cache(maxsize=1)  # They change only with the pods, or the size of RAM or swap.
+def _no_swap_reasons(
+    members: Members, sizes: NodeMemory, page_size: int
+) -> Mapping[str, NoSwapReason]:
+    """By cgroup: what to say of each container if its entitlement is 0."""
+    return {member.path: _why_no_swap(member, sizes, page_size) for member in members.containers}
 
 
 def _why_no_swap(member: Member, node: NodeMemory, page_size: int) -> NoSwapReason:
