@@ -275,6 +275,15 @@ def test_the_stored_formats_keep_every_field():
         assert json.loads(text).items() <= json.loads(entry_of(decode_incident(text)).json).items()
 
 
+def is_within(stored, served):
+    """Whether all that was stored is served, at any depth. A later release may add fields."""
+    if isinstance(stored, dict):
+        return all(key in served and is_within(stored[key], served[key]) for key in stored)
+    if isinstance(stored, list):
+        return len(stored) == len(served) and all(map(is_within, stored, served))
+    return stored == served
+
+
 def test_stored_episodes_and_annexes_open_whole(node, watch, tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
         database.executescript((REPOSITORY / "fixtures/store-format-2-episodes.sql").read_text())
@@ -282,8 +291,9 @@ def test_stored_episodes_and_annexes_open_whole(node, watch, tmp_path):
         episode, annex = (json.loads(text) for (text,) in texts)
     page = watch(node, store=store_in(tmp_path)).page
     served, kill = page["incidents"]
-    assert episode.items() <= served.items()
-    assert (len(kill["processes"]), kill["culprits"]) == (5, annex["culprits"])
+    assert is_within(episode, served)
+    assert len(kill["processes"]) == 5
+    assert is_within(annex["culprits"], kill["culprits"])
     assert len(page["watched"]) == 2
 
 
