@@ -33,7 +33,7 @@ KEPT = [
         ({"name": "ai/llm"}, {2}, set(), (0, 0, 0)),
         ({"name": "a", "namespace": "shop"}, set(), set(), (0, 0, 0)),
         ({"name": "a"}, {0, 1, 3, 4, 5, 6}, set(), (0, 0, 0)),
-        ({"since": NOW - 900, "until": NOW - 300}, {2, 4, 5}, {3, 6}, (0, 2, 1)),
+        ({"since": NOW - 900, "until": NOW - 300}, {2, 4, 5}, {1, 3, 6}, (0, 1, 1)),
         ({"limit": 3}, {2, 4, 6}, set(), (4, 4, 0)),  # One of each trouble.
         ({"name": "a", "limit": 2}, {5, 6}, set(), (4, 3, 0)),  # Its own come first.
     ],

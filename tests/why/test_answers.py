@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from swaplens.api.schema.pods import ServedContainer, ServedPod
 from swaplens.api.schema.top import TopRow
 from swaplens.client.why.window import parse_when, resolved
-from swaplens.model.incidents.schema import Culprit, clock_time
+from swaplens.model.incidents.schema import Culprit, clock_time, from_kill
 from swaplens.model.oom.incident import History, Incident
 from tests.support.programs import REPOSITORY
 from tests.support.terminal import HOSTILE, record, shown, troubled
@@ -171,6 +171,17 @@ def test_a_fix_from_an_agent_minds_the_pod_and_the_node_as_they_are_now():
     ]:
         text = asked(served, "a")
         assert (reason in text, "kubectl" in text) == (True, False), text
+
+
+def test_a_crash_loop_is_known_by_kills_from_before_the_time_asked_about():
+    def kill(ago):
+        names = {"namespace": "ai", "pod": "a", "container": "main", "limit_bytes": GIB}
+        return from_kill(
+            Incident(f"{ago}", time=clock_time(NOW - ago), boundary="container", **names)
+        )
+
+    served = pages(kill(500), kill(400), kill(10), pods=[pod("a")])
+    assert '"memory":"2048Mi"' in asked(served, "a", "--since", "1m")
 
 
 def test_outside_text_steers_no_terminal_and_enters_no_command():

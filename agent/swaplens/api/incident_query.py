@@ -11,12 +11,16 @@ from swaplens.api.schema.incidents import IncidentQuery, LeftOut
 from swaplens.model.incidents.schema import Cause, Culprit, MemoryIncident
 from swaplens.model.oom.incident import Incident
 
+_MOST_EARLIER = 20
+
 
 class Choice(NamedTuple):
     """Incidents, by their places in the list that was chosen from."""
 
     matching: set[int]
-    nearest: set[int]  # The last before the time asked about, and the first after it.
+    # Outside the time asked about: the nearest on each side, and the last ones of the pods that
+    # match, which tell a crash loop and when a pod was last calm.
+    nearest: set[int]
     left_out: LeftOut
 
 
@@ -33,9 +37,11 @@ def choose(query: IncidentQuery, oldest_first: Iterable[MemoryIncident], now: fl
     matches, kills, timeless = [], set(), 0
     before: list[int] = []
     after: list[int] = []
+    pods = []
     for place, incident in enumerate(oldest_first):
         start, end = span_of(incident, now)
         is_own = _is_about(incident, query)
+        pods.append((incident.namespace, incident.pod))
         if is_own and incident.cause == "oom_kill":
             kills.add(place)
         if since <= end and start <= until:
@@ -45,7 +51,10 @@ def choose(query: IncidentQuery, oldest_first: Iterable[MemoryIncident], now: fl
             (before if end < since else after).append(place)
         elif is_own:
             timeless += 1
-    matching, nearest = set(_ranked(matches)[: query.limit]), {*before[-1:], *after[:1]}
+    matching = set(_ranked(matches)[: query.limit])
+    victims = {pods[place] for place in matching}
+    earlier = [place for place in before if pods[place] in victims]
+    nearest = {*earlier[-_MOST_EARLIER:], *before[-1:], *after[:1]}
     left_out = LeftOut(len(matches) - len(matching), len(kills - matching - nearest), timeless)
     return Choice(matching, nearest, left_out)
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from rich.text import Text
@@ -18,7 +18,7 @@ def gap_lines(gaps: Sequence[Gap], most: int) -> list[Text]:
     return lines
 
 
-def show_listing(items: Sequence[object], name: str, gaps: Sequence[Gap]) -> None:
+def show_listing(items: Iterable[object], name: str, gaps: Sequence[Gap]) -> None:
     """An array, as for one node. A partial one is wrapped, so that no script takes it for whole."""
     if gaps:
         show_parts({name: iter(items)}, gaps)

@@ -59,11 +59,15 @@ class Terminal:
 
 def show_json(value: object) -> None:
     """An array has one item a line. In ASCII, so that no name can steer a terminal."""
-    plain = msgspec.to_builtins(value)
-    if isinstance(plain, list) and plain:
-        click.echo("[\n" + ",\n".join(map(json.dumps, plain)) + "\n]")
-    else:
-        click.echo(json.dumps(plain, indent=2))
+    if not isinstance(value, list | tuple | Iterator):
+        click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+        return
+    count = 0
+    for count, item in enumerate(value, 1):  # One at a time, to spare memory.
+        click.echo(
+            ("[\n" if count == 1 else ",\n") + json.dumps(msgspec.to_builtins(item)), nl=False
+        )
+    click.echo("\n]" if count else "[]")
 
 
 def with_progress(

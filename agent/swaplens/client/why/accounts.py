@@ -27,7 +27,7 @@ from swaplens.client.why.window import Period, Window, period_of
 from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
-from swaplens.model.incidents.schema import Cause, MemoryIncident, clock_time, from_kill
+from swaplens.model.incidents.schema import Cause, Culprit, MemoryIncident, clock_time, from_kill
 
 _SHORTEST_GAP_SECONDS = 15  # The agent notes that it watches once in a full pass.
 _LAG_SECONDS = 60  # An agent whose clock is this far behind is asked whether it is stuck.
@@ -55,7 +55,7 @@ class Account(Struct, frozen=True, kw_only=True):
     blaming: Sequence[MemoryIncident] = ()  # Those of others, which name it as a culprit.
     named_pods: Sequence[Pod] = ()
     other_names: Sequence[str] = ()  # Of the pods that a mistyped name may mean.
-    pods: Sequence[Pod] = ()  # With `top`, the node as it is now, for a fix.
+    pods: Sequence[Pod] = ()  # With `top`, those that a fix may change, as they are now.
     top: Top | None = None
     watched: Sequence[Period] = ()
     dropped_until: float | None = None
@@ -135,6 +135,7 @@ def _account(
     counted = counted_kills(top, name, namespace, named_pods) if top else 0
     detailed = sum(each.cause == "oom_kill" for each in own) + page.left_out.kills
     others = [brief(each) for each in own if not is_asked(each)]
+    involved = _involved(pods, found)
     is_unexplained = asked.overlaps(Period(now, now)) and not any(each.is_open for each in own)
     return Account(
         witnessed=witnessed,
@@ -148,8 +149,8 @@ def _account(
         blaming=[brief(each) for each in blaming if is_asked(each) and each not in own],
         named_pods=named_pods,
         other_names=sorted(names) if name else (),
-        pods=pods if found else (),
-        top=top if found else None,
+        pods=involved,
+        top=replace(top, containers=tuple(rows_of(top, involved))) if top and found else None,
         watched=[Period(span.start.timestamp(), span.end.timestamp()) for span in page.watched],
         dropped_until=page.dropped_until.timestamp() if page.dropped_until else None,
         sources_down=page.sources_down,
@@ -159,6 +160,14 @@ def _account(
         is_stuck=bool(caveat),
         caveat=caveat,
     )
+
+
+def _involved(pods: Sequence[Pod], incidents: Sequence[MemoryIncident]) -> list[Pod]:
+    """The victims, the culprits, and the other pods of their workloads."""
+    parties: list[MemoryIncident | Culprit] = [*incidents]
+    parties += (culprit for each in incidents for culprit in each.culprits)
+    names = {(each.namespace, name) for each in parties for name in (each.pod, each.workload)}
+    return [p for p in pods if {(p.namespace, p.name), (p.namespace, p.workload)} & names]
 
 
 def unwatched(account: Account) -> list[Period]:

@@ -50,12 +50,12 @@ def _show_json(findings: Findings, gaps: Sequence[Gap]) -> None:
         )
     for remark in remarks:
         click.echo(printable(f"swaplens: {remark}"), err=True)
-    items = [
+    items = (
         msgspec.to_builtins(each.incident)
         | {"node": each.incident.node or each.account.node}
         | {"cost": findings.costs.get(each), "fix": findings.fixes.get(each)}
         for each in findings.found
-    ]
+    )
     show_listing(items, "incidents", gaps)
 
 
