@@ -28,12 +28,13 @@ def lab(*arguments, check=True, **options):
 
 
 @contextmanager
-def booted(kernel="new", driver="systemd"):
+def booted(kernel="new", driver="systemd", *, swap_mib=1024):
     """A fresh node. There is one lab to a machine, so this waits for any other run to end."""
     with open(Path(tempfile.gettempdir()) / "swaplens-lab.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            lab("up", env={**os.environ, "LAB_KERNEL": kernel, "LAB_DRIVER": driver})
+            settings = {"LAB_KERNEL": kernel, "LAB_DRIVER": driver, "LAB_SWAP_MB": str(swap_mib)}
+            lab("up", env=os.environ | settings)
             yield
         finally:
             lab("down")

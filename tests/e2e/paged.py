@@ -49,7 +49,8 @@ def build():
 
 @contextmanager
 def running():
-    with node.booted():
+    # With less swap, few limits lie between one that slows --no-mmap and one that kills it.
+    with node.booted(swap_mib=2048):
         with ThreadPoolExecutor() as pool, (FOLDER / "image.tar").open("rb") as packed:
             loaded = pool.submit(node.ssh, "ctr -n k8s.io images import -", stdin=packed)
             trouble.prepare()
@@ -83,7 +84,7 @@ def start_server(name):
 
 
 def stop_server(name):
-    (FOLDER / f"{name}.targets.json").unlink()
+    (FOLDER / f"{name}.targets.json").unlink(missing_ok=True)
     trouble.stop(name)
 
 

@@ -83,7 +83,7 @@ def test_healthy_load_makes_no_incident_and_no_alert_even_where_load_slows_a_ser
 
 def test_the_operator_sees_the_cluster_and_can_do_no_more(laptop):
     assert name_of("llama") in laptop.run("kubectl swaplens top --once -A")
-    assert "1 GiB, 26% of RAM" in laptop.run("kubectl swaplens doctor")  # The guest's swap.
+    assert "2 GiB, 52% of RAM" in laptop.run("kubectl swaplens doctor")  # The guest's swap.
     assert "saw nothing" in laptop.run("kubectl swaplens why inference/llama")
     may_exec = "kubectl auth can-i create pods --subresource=exec -n swaplens"
     assert laptop.run(may_exec, check=False).strip() == "no"
@@ -91,47 +91,44 @@ def test_the_operator_sees_the_cluster_and_can_do_no_more(laptop):
     assert "api.access=any" in node.fetch("http://127.0.0.1:10410/api/v1/incidents", "--no-fail")
 
 
+@pytest.mark.parametrize(
+    ("name", "mib", "cause"),
+    [("llama", 49, "file_thrash"), ("llama-no-mmap", 146, "swap_thrash")],
+    scope="class",
+)
 class TestSlowedServers:
-    LIMITS = (("llama", 49), ("llama-no-mmap", 160))
+    """One at a time, as each takes a core of the guest."""
 
     @pytest.fixture(scope="class")
     @classmethod
-    def began(cls, watch):
-        with paged.asking("llama", pause=1), paged.asking("llama-no-mmap", pause=1):
-            time.sleep(30)
-            yield {name: paged.lower_limit(name, mib) for name, mib in cls.LIMITS}
+    def began(cls, watch, name, mib):
+        with paged.asking(name, pause=1):
+            time.sleep(60)
+            yield paged.lower_limit(name, mib)
 
-    @pytest.mark.parametrize(
-        ("name", "cause"), [("llama", "file_thrash"), ("llama-no-mmap", "swap_thrash")]
-    )
     def test_it_pages_with_its_cost(self, agent, watch, laptop, began, name, cause):
         pod = name_of(name)
-        watch.opened(cause, pod, began[name])
+        watch.opened(cause, pod, began)
         line = line_in_page(agent, "SwaplensInferenceSlowed", pod)
         # llama.cpp reports its latency only when a request ends.
-        eventually(lambda: len(paged.timings(name, began[name] + 20, time.time())) > 1, 400, 2)
-        time.sleep(20)
+        eventually(lambda: len(paged.timings(name, began + 20, time.time() - 35)) > 3, 400, 2)
         incident = laptop.incidents(line)[-1]
-        usual = paged.token_seconds(name, began[name] - 600, began[name])
-        slowed = paged.token_seconds(name, began[name], time.time())
+        usual = paged.token_seconds(name, began - 600, began)
+        slowed = paged.token_seconds(name, began, time.time())
         print(f"a token: {usual:.2f} s, then {slowed:.2f} s; why: {incident['cost']}")
         assert incident["cause"] == cause
         assert incident["cost"]["factor"] == pytest.approx(slowed / usual, rel=0.2)
 
-    def test_the_pasted_fix_ends_it_with_no_restart(self, agent, watch, laptop, began):
-        mended = {}
-        for name in began:
-            screen = laptop.run(line_in_page(agent, "SwaplensInferenceSlowed", name_of(name)))
-            assert "resize" in laptop.paste_as_administrator(screen)[0]
-            mended[name] = time.time()
-        for name, relieved in mended.items():
-            watch.ended(watch.of(name_of(name), began[name])[0], relieved)
-            usual = paged.token_seconds(name, began[name] - 600, began[name])
-            now = paged.token_seconds(name, relieved + 20, time.time())
-            print(f"a token: {usual:.2f} s before, and {now:.2f} s after the fix")
-            assert now < paged.token_seconds(name, began[name], relieved) / 1.25
-            assert trouble.pod_of(name)["status"]["containerStatuses"][0]["restartCount"] == 0
-        paged.stop_server("llama-no-mmap")
+    def test_the_pasted_fix_ends_it_with_no_restart(self, agent, watch, laptop, began, name, cause):
+        screen = laptop.run(line_in_page(agent, "SwaplensInferenceSlowed", name_of(name)))
+        assert "resize" in laptop.paste_as_administrator(screen)[0]
+        relieved = time.time()
+        assert watch.ended(watch.of(name_of(name), began)[0], relieved)["cause"] == cause
+        usual = paged.token_seconds(name, began - 600, began)
+        now = paged.token_seconds(name, relieved + 20, time.time())
+        print(f"a token: {usual:.2f} s before, and {now:.2f} s after the fix")
+        assert now < paged.token_seconds(name, began, relieved) / 1.25
+        assert trouble.pod_of(name)["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
 class TestOwnTrouble(test_causes.OwnTrouble):
@@ -176,6 +173,7 @@ class TestShortNode(test_causes.ShortNode):
     @classmethod
     def pods(cls, watch, capture):
         """Beside them a model server starves at its own limit, and a pod is killed at its own."""
+        paged.stop_server("llama-no-mmap")
         capture.enter_context(paged.asking("llama", pause=1))
         started = trouble.start(*cls.names, "reranker")
         paged.lower_limit("llama", 49)
