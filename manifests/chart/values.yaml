@@ -30,8 +30,13 @@ stateDir: /var/lib/swaplens
 podLogsDir: /var/log/pods
 
 resources:
-  # Both request and limit. Holds the agent, its NVML child and one `kubectl exec` command.
-  memory: 256Mi
+  # Holds the agent, its NVML child and one `kubectl exec` command. Without a critical
+  # priority class the limit is requested instead, so that the agent gets no swap.
+  memoryRequest: 128Mi
+  # Leaves room for a full store, a larger NVML and more than 110 pods.
+  memoryLimit: 256Mi
+  # If set, it takes the place of both.
+  memory: ""
   # A request only: a throttled agent would report late.
   cpu: 50m
 

@@ -11,6 +11,7 @@ import pytest
 
 from tests.e2e import image, node, workloads
 from tests.e2e.chart import NAMESPACE, installed
+from tests.support.nvml import LIBRARY, StandIn
 from tests.support.programs import eventually, require
 
 SCRAPE_TIMEOUT = 10  # Prometheus's default.
@@ -121,7 +122,9 @@ class EitherProfile:
         print(agent.run("swaplens", "doctor"))
         agent.run("swaplens", "capture", "--duration", "5s", "--output", "/tmp/x.tar.gz")
         assert agent.run("tar", "-tzf", "/tmp/x.tar.gz")
-        print(f"memory.peak with commands: {int(agent.cgroup('memory.peak')[0]) >> 20} MiB")
+        peak = int(agent.cgroup("memory.peak")[0]) >> 20
+        print(f"memory.peak with commands: {peak} MiB")
+        assert peak < 128  # The chart's request.
         assert agent.restarts() == 0
 
     def test_a_used_entitlement_pages_and_a_healthy_pod_does_not(self, agent):
@@ -175,12 +178,19 @@ class TestUnprivileged(EitherProfile):
 
 
 class TestPrivileged(EitherProfile):
-    sources = ("cgroups", "node", "pods", "kernel_log")
+    sources = ("cgroups", "node", "pods", "kernel_log", "gpu")
 
     @pytest.fixture(scope="class")
     @classmethod
     def agent(cls, lab, tmp_path_factory):
-        with installed(tmp_path_factory.mktemp("privileged"), 10410) as started:
+        """With the stand-in NVML in the one host folder that the pod may load it from."""
+        nvml, inside = StandIn(tmp_path_factory.mktemp("nvml")), "/var/lib/swaplens/nvml"
+        nvml.add_gpu()
+        for name in (LIBRARY, "state"):
+            content = (nvml.folder / name).read_bytes()
+            node.ssh(f"mkdir -p {inside} && cat >{inside}/{name}", input=content, text=False)
+        settings = [f"env.{name}={inside}" for name in nvml.variables]
+        with installed(tmp_path_factory.mktemp("privileged"), 10410, *settings) as started:
             yield started
 
     def test_incidents_are_refused_at_the_pods_address(self, agent):

@@ -18,7 +18,7 @@ from tests.e2e.sizing_workloads import GENEROUS, OTHERS, PORT, is_llm, slowdown,
 from tests.support.history import MIB
 from tests.support.programs import REPOSITORY, SWAPLENS, eventually
 
-ROUNDS = 9
+ROUNDS, LLM_ROUNDS = 80, 12  # A service's turn takes 30 ms, which any other task can double.
 STARTUP = 150  # Seconds, for pods that all start at once in an emulator.
 SHORT_WINDOW = 150
 STARVED, CRASHING, DENSE = "llm-starved", "crash-loop", "loader"
@@ -101,7 +101,7 @@ def started(names, replacing=None):
     return eventually(check, 600, 5)
 
 
-def times(names, llm_rounds=5):
+def times(names, llm_rounds=LLM_ROUNDS):
     addresses = {name: pod["status"].get("podIP") for name, pod in pods().items()}
     servers, others = ([name for name in names if is_llm(name) == kind] for kind in (True, False))
     return timed(addresses, servers, llm_rounds) | timed(addresses, others, ROUNDS)

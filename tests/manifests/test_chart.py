@@ -59,11 +59,24 @@ def test_the_chart_lints_and_names_this_version():
     assert yaml.safe_load((render.CHART / "Chart.yaml").read_text())["appVersion"] == __version__
 
 
+@pytest.mark.parametrize(
+    ("setting", "request_and_limit"),
+    [
+        ("resources.memory=512Mi", ("512Mi", "512Mi")),
+        ("resources.memoryLimit=1Gi", ("128Mi", "1Gi")),
+        ("priorityClassName=mine", ("256Mi", "256Mi")),  # LimitedSwap would give it swap otherwise.
+    ],
+)
+def test_memory_settings(template, setting, request_and_limit):
+    resources = container(template(setting))["resources"]
+    assert (resources["requests"]["memory"], resources["limits"]["memory"]) == request_and_limit
+
+
 @pytest.mark.parametrize("profile", ["privileged", "unprivileged"])
 def test_the_agent_neither_swaps_nor_takes_more_than_it_needs(template, profile):
     objects = template(f"profile={profile}")
     resources = container(objects)["resources"]
-    assert resources["limits"] == {"memory": resources["requests"]["memory"]}
+    assert resources["requests"]["memory"] == "128Mi"
     agent, kernel, nvml_child, one_command = 64, 16, 32, 70
     needed = (agent + kernel + nvml_child + one_command) << 20
     assert parse_quantity(resources["limits"]["memory"]) >= needed

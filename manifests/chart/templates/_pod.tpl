@@ -87,9 +87,15 @@ containers:
       {{- end }}
     ports:
       - { name: metrics, containerPort: {{ $values.port }} }
+    {{- with $values.resources }}
+    {{- $limit := .memory | default .memoryLimit }}
+    {{- /* Outside the critical classes, only a request that equals the limit keeps it from swap. */}}
+    {{- $isCritical := has $values.priorityClassName (list "system-node-critical" "system-cluster-critical") }}
+    {{- $request := $isCritical | ternary (.memory | default .memoryRequest) $limit }}
     resources:
-      requests: { memory: {{ quote $values.resources.memory }}, cpu: {{ quote $values.resources.cpu }} }
-      limits: { memory: {{ quote $values.resources.memory }} }
+      requests: { memory: {{ quote $request }}, cpu: {{ quote .cpu }} }
+      limits: { memory: {{ quote $limit }} }
+    {{- end }}
     # Patient: the agent matters most on a node that is slow for want of memory.
     startupProbe:
       httpGet: { path: /healthz, port: metrics, scheme: {{ $scheme }} }

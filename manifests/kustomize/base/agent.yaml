@@ -211,7 +211,7 @@ spec:
           containerPort: 10410
         resources:
           requests:
-            memory: 256Mi
+            memory: 128Mi
             cpu: 50m
           limits:
             memory: 256Mi
