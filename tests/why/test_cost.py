@@ -10,6 +10,7 @@ from tests.support.programs import REPOSITORY, free_port
 from tests.support.why import NOW, as_log, incident, listed, said
 
 SPAN, START, END = 1800, -400, -280
+RUSH = -800, -620  # Three of the ten minutes before the incident.
 FAST = 0.02  # Seconds a token.
 LLAMA = "llamacpp:tokens_predicted_seconds_total", "llamacpp:tokens_predicted_total"
 VLLM = "vllm:inter_token_latency_seconds_sum", "vllm:inter_token_latency_seconds_count"
@@ -56,11 +57,15 @@ def url(request, tmp_path_factory):
     def twice(now):
         return max(during(8)(now), during(8, -1100, -460)(now))
 
+    def twice_as_slow_in_a_rush(now):
+        return max(during(8)(now), during(2, *RUSH)(now))
+
     series = [
         *server("eightfold", during(8)),
         *server("hundredfold", during(100), tokens_a_request=8),
         *server("late-edges", during(8, START + 15, END - 15)),
         *server("again", twice),
+        *server("rushed", twice_as_slow_in_a_rush, names=VLLM, clients=during(6, *RUSH)),
         *server("unharmed", during(1)),
         *server("frozen", during(1e9)),
         *server("always", lambda _: 8),
@@ -96,6 +101,10 @@ def test_the_factor_of_a_two_minute_incident_is_the_true_one(url, pod, factor):
 def test_an_earlier_incident_is_not_taken_for_the_usual_speed(url):
     earlier = incident("file_thrash", "ai/again", -1100, -460)
     assert cost_of("again", url, earlier)["factor"] == pytest.approx(8, rel=0.05)
+
+
+def test_a_rush_before_the_incident_is_not_taken_for_the_usual_speed(url):
+    assert cost_of("rushed", url)["factor"] == pytest.approx(8, rel=0.05)
 
 
 def test_load_is_told_and_a_server_scraped_twice_counts_once(url):

@@ -96,6 +96,19 @@ class _Step(NamedTuple):
     gain: float
 
 
+_Weight = Callable[[_Step], float]  # Of a step of a server's working time, in a median.
+
+
+def _by_clock(step: _Step) -> float:
+    """For its usual latency, as in the alert: a rush may hold most of the work of ten minutes."""
+    return step.end - step.start
+
+
+def _by_work(step: _Step) -> float:
+    """For an incident, where a request that took minutes may show in one scrape."""
+    return step.gain
+
+
 def compare(
     *,
     server: Sequence[SampledSeries],
@@ -111,11 +124,12 @@ def compare(
     """
     calm = _calm_before(began, others, (*server, *gpus))
     inner = Period(incident.start + EDGE_SECONDS, incident.end - EDGE_SECONDS)
-    before, during = _figures(server, gpus, calm), _figures(server, gpus, [inner])
+    before = _figures(server, gpus, calm, _by_clock)
+    during = _figures(server, gpus, [inner], _by_work)
     if during.per_second is None or (
         during.latency_seconds is None and incident.end - incident.start < 4 * EDGE_SECONDS
     ):  # Too short to spare its edges.
-        during = _figures(server, gpus, [incident])
+        during = _figures(server, gpus, [incident], _by_work)
     was, became = before.latency_seconds, during.latency_seconds
     return Cost(
         before=before,
@@ -143,7 +157,10 @@ def _calm_before(
 
 
 def _figures(
-    server: Sequence[SampledSeries], gpus: Sequence[SampledSeries], periods: Sequence[Period]
+    server: Sequence[SampledSeries],
+    gpus: Sequence[SampledSeries],
+    periods: Sequence[Period],
+    weight: _Weight,
 ) -> Figures:
     def rate(series: SampledSeries) -> float | None:
         steps = list(_steps(series, periods))
@@ -156,7 +173,7 @@ def _figures(
     tokens = next(filter(None, (_named(server, name) for name in _TOKENS)), [])
     rates, requests = _distinct(tokens, rate), _distinct(_named(server, *_REQUESTS), level)
     busy = _distinct(gpus, level)
-    latencies = (_latency(server, mean, periods) for mean in (*_TOKEN, *_REQUEST))
+    latencies = (_latency(server, mean, periods, weight) for mean in (*_TOKEN, *_REQUEST))
     return Figures(
         latency_seconds=next(filter(None, latencies), None),
         per_second=sum(rates) if rates else None,
@@ -166,19 +183,16 @@ def _figures(
 
 
 def _latency(
-    server: Sequence[SampledSeries], mean: _Mean, periods: Sequence[Period]
+    server: Sequence[SampledSeries], mean: _Mean, periods: Sequence[Period], weight: _Weight
 ) -> float | None:
-    """The latency at which it spent the middle of its working time.
-
-    In a mean, a few fast seconds at an edge would outweigh minutes of slow ones.
-    """
+    """A median: in a mean, a few fast seconds at an edge would outweigh minutes of slow ones."""
     counts = {_identity(each, {"__name__"}): each for each in _named(server, mean.count_of)}
     spent: list[tuple[float, float]] = []  # A latency, and the time spent at it.
     for total in _named(server, mean.total):
         if count := counts.get(_identity(total, {"__name__"})):
             done = {(step.start, step.end): step.gain for step in _steps(count, periods)}
             spent += (
-                (step.gain / tokens * mean.unit, step.gain)
+                (step.gain / tokens * mean.unit, weight(step))
                 for step in _steps(total, periods)
                 if step.gain and (tokens := done.get((step.start, step.end)))
             )
