@@ -60,12 +60,17 @@ def url(request, tmp_path_factory):
     def twice_as_slow_in_a_rush(now):
         return max(during(8)(now), during(2, *RUSH)(now))
 
+    def two_rushes(value):
+        return lambda now: max(during(value, *RUSH)(now), during(value, -300, -200)(now))
+
     series = [
         *server("eightfold", during(8)),
         *server("hundredfold", during(100), tokens_a_request=8),
         *server("late-edges", during(8, START + 15, END - 15)),
         *server("again", twice),
         *server("rushed", twice_as_slow_in_a_rush, names=VLLM, clients=during(6, *RUSH)),
+        *server("two-rushes", two_rushes(2), names=VLLM, clients=two_rushes(6)),
+        *server("freezing", during(1e9, START + 50)),
         *server("unharmed", during(1)),
         *server("frozen", during(1e9)),
         *server("always", lambda _: 8),
@@ -105,6 +110,17 @@ def test_an_earlier_incident_is_not_taken_for_the_usual_speed(url):
 
 def test_a_rush_before_the_incident_is_not_taken_for_the_usual_speed(url):
     assert cost_of("rushed", url)["factor"] == pytest.approx(8, rel=0.05)
+
+
+def test_a_rush_on_both_sides_is_no_slowdown(url):
+    log = as_log(incident("swap_thrash", "ai/two-rushes", -500, -50))
+    (found,) = listed("two-rushes", "--prometheus", url, log=log)
+    assert found["cost"]["factor"] == pytest.approx(1, rel=0.05)
+
+
+def test_a_server_that_froze_after_a_quick_start_does_not_read_as_well(url):
+    assert "did under half its usual work" in told("freezing", url)
+    assert "about as fast" in told("unharmed", url)
 
 
 def test_load_is_told_and_a_server_scraped_twice_counts_once(url):

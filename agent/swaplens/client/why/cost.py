@@ -96,19 +96,6 @@ class _Step(NamedTuple):
     gain: float
 
 
-_Weight = Callable[[_Step], float]  # Of a step of a server's working time, in a median.
-
-
-def _by_clock(step: _Step) -> float:
-    """For its usual latency, as in the alert: a rush may hold most of the work of ten minutes."""
-    return step.end - step.start
-
-
-def _by_work(step: _Step) -> float:
-    """For an incident, where a request that took minutes may show in one scrape."""
-    return step.gain
-
-
 def compare(
     *,
     server: Sequence[SampledSeries],
@@ -124,12 +111,11 @@ def compare(
     """
     calm = _calm_before(began, others, (*server, *gpus))
     inner = Period(incident.start + EDGE_SECONDS, incident.end - EDGE_SECONDS)
-    before = _figures(server, gpus, calm, _by_clock)
-    during = _figures(server, gpus, [inner], _by_work)
+    before, during = _figures(server, gpus, calm), _figures(server, gpus, [inner])
     if during.per_second is None or (
         during.latency_seconds is None and incident.end - incident.start < 4 * EDGE_SECONDS
     ):  # Too short to spare its edges.
-        during = _figures(server, gpus, [incident], _by_work)
+        during = _figures(server, gpus, [incident])
     was, became = before.latency_seconds, during.latency_seconds
     return Cost(
         before=before,
@@ -157,10 +143,7 @@ def _calm_before(
 
 
 def _figures(
-    server: Sequence[SampledSeries],
-    gpus: Sequence[SampledSeries],
-    periods: Sequence[Period],
-    weight: _Weight,
+    server: Sequence[SampledSeries], gpus: Sequence[SampledSeries], periods: Sequence[Period]
 ) -> Figures:
     def rate(series: SampledSeries) -> float | None:
         steps = list(_steps(series, periods))
@@ -173,7 +156,7 @@ def _figures(
     tokens = next(filter(None, (_named(server, name) for name in _TOKENS)), [])
     rates, requests = _distinct(tokens, rate), _distinct(_named(server, *_REQUESTS), level)
     busy = _distinct(gpus, level)
-    latencies = (_latency(server, mean, periods, weight) for mean in (*_TOKEN, *_REQUEST))
+    latencies = (_latency(server, mean, periods) for mean in (*_TOKEN, *_REQUEST))
     return Figures(
         latency_seconds=next(filter(None, latencies), None),
         per_second=sum(rates) if rates else None,
@@ -183,19 +166,24 @@ def _figures(
 
 
 def _latency(
-    server: Sequence[SampledSeries], mean: _Mean, periods: Sequence[Period], weight: _Weight
+    server: Sequence[SampledSeries], mean: _Mean, periods: Sequence[Period]
 ) -> float | None:
-    """A median: in a mean, a few fast seconds at an edge would outweigh minutes of slow ones."""
+    """The median over the time in which it worked, however many requests it had at once.
+
+    In a mean, a few fast seconds at an edge would outweigh minutes of slow ones.
+    """
     counts = {_identity(each, {"__name__"}): each for each in _named(server, mean.count_of)}
     spent: list[tuple[float, float]] = []  # A latency, and the time spent at it.
     for total in _named(server, mean.total):
         if count := counts.get(_identity(total, {"__name__"})):
             done = {(step.start, step.end): step.gain for step in _steps(count, periods)}
-            spent += (
-                (step.gain / tokens * mean.unit, weight(step))
-                for step in _steps(total, periods)
-                if step.gain and (tokens := done.get((step.start, step.end)))
-            )
+            unreported = 0.0  # A request that took minutes may show in one scrape.
+            for step in _steps(total, periods):
+                unreported += step.end - step.start
+                if step.gain and (tokens := done.get((step.start, step.end))):
+                    work = step.gain * mean.unit
+                    spent.append((work / tokens, max(step.end - step.start, min(work, unreported))))
+                    unreported = 0
     spent.sort()
     half = sum(time for _, time in spent) / 2
     so_far = zip(spent, accumulate(time for _, time in spent), strict=True)

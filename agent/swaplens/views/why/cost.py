@@ -36,14 +36,22 @@ def cost_text(cost: Cost, incident: MemoryIncident) -> str:
 
 
 def _verdict(cost: Cost) -> str:
+    before, during = cost.before, cost.during
+    if (cost.factor or 0) >= SLOWED_FACTOR:
+        return f"ran {cost.factor:,.1f} times slower"
     if cost.factor:
-        is_slower = cost.factor >= SLOWED_FACTOR
-        return (
-            f"ran {cost.factor:,.1f} times slower" if is_slower else "ran about as fast or faster"
-        )
-    if cost.during.per_second == 0:
-        return "finished no work, with requests in it" if cost.during.requests else "was idle"
-    if cost.during.latency_seconds:
+        # A server that freezes reports only the latency of what it had finished by then.
+        has_work = during.requests and during.requests >= (before.requests or 0)
+        if has_work and 2 * (during.per_second or 0) < (before.per_second or 0):
+            return "did under half its usual work, with no fewer requests in it"
+        return "ran about as fast or faster"
+    if during.per_second == 0:
+        if during.requests:
+            return "finished no work, with requests in it"
+        # Triton counts only the requests that wait, and not one that it is stuck in.
+        is_idle = during.requests == 0 and cost.latency_of == "token"
+        return "was idle" if is_idle else "finished no work"
+    if during.latency_seconds:
         return "has no calm time before to compare with"
     return "reported no latency"
 
