@@ -101,13 +101,17 @@ def test_dockers_linked_log_is_read_or_said_to_be_unseen(node, is_mounted):
     server.end("Error", exit_code=1, at=ended)
     agent = Stepper(node)
     assert [each.cuda.requested_bytes for each in incidents(agent)] == [512 * MIB] * is_mounted
+    node.add_pod("later")["server"].end("Error", exit_code=1)
+    incidents(agent)  # A search that succeeds does not make up for the one that failed.
     assert ("cuda_oom" not in agent.tick(step=10).page["unseen"]) == is_mounted
 
 
 def test_a_neighbour_that_held_less_than_was_lacking_is_no_culprit(node, tmp_path):
-    gpu = (nvml := StandIn(tmp_path / "nvml")).add_gpu()
-    gpu.run(start_process(node.add_pod("monitor")["server"]), 300 * MIB)
-    gpu.run(start_process(server := node.add_pod("vllm")["server"]), 70 * GIB)
+    nvml = StandIn(tmp_path / "nvml")
+    monitor, server = (node.add_pod(name)["server"] for name in ("monitor", "vllm"))
+    for gpu in (nvml.add_gpu(), nvml.add_gpu()):  # What it holds of two GPUs does not add up.
+        gpu.run(start_process(monitor), 300 * MIB)
+        gpu.run(start_process(server), 70 * GIB)
     agent = Stepper(node, gpu=nvml).tick(3)
     fail(server, TORCH)
     (incident,) = incidents(agent)

@@ -1,6 +1,6 @@
 """Makes an incident of each container that ends with a GPU allocation error."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ class CudaOomCollector(Collector[CudaOoms]):
         self._unanswered: dict[str, _Ended] = {}
         self._search: _LogSearch | None = None
         self._latest: Findings | None = None
-        self._can_read = True  # As far as the last search showed.
+        self._can_read = True  # False for good once a search fails, as that error may be missed.
 
     def collect(self, step: Step, records: Records) -> CudaOoms:
         census, gpus = records.of(Census), records.of(GpuRecord)
@@ -117,7 +117,7 @@ class CudaOomCollector(Collector[CudaOoms]):
             search.stop()
             search.raise_if_crashed()
             self._latest = search.findings or self._latest
-            self._can_read = not search.has_failed
+            self._can_read &= not search.has_failed
         if self._waiting and not self._search:
             self._search = _LogSearch(self._host, self.health, list(self._waiting.values()))
             self._waiting = {}
@@ -158,11 +158,12 @@ def _holders(
 def _culprits(
     ended: _Ended, error: AllocationError, holders: Sequence[VramHolder]
 ) -> list[Culprit]:
-    """The other pods on its GPUs, unless it would have failed without them too."""
-    held: Counter[tuple[str | None, str | None]] = Counter()
+    """The other pods on its most shared GPU, unless it would have failed without them too."""
+    by_gpu: dict[str, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
     for holder in holders:
         if holder.pod and not _is_own(holder, ended):
-            held[holder.namespace, holder.pod] += holder.memory_bytes
+            by_gpu[holder.gpu_uuid][holder.namespace, holder.pod] += holder.memory_bytes
+    held = max(by_gpu.values(), key=Counter.total, default=Counter())
     lacked = 0 if error.free is None else (error.requested or 0) - error.free
     if error.shortage == "kv_cache" or held.total() < lacked:
         return []

@@ -45,7 +45,7 @@ class Culprit(Struct, frozen=True):
     workload_kind: str | None = None
     workload: str | None = None
     qos: str | None = None
-    vram_bytes: int | None = None  # For `cuda_oom`: what it held of the same GPUs.
+    vram_bytes: int | None = None  # For `cuda_oom`: what it held of the same GPU.
 
     @property
     def subject(self) -> str:
