@@ -97,7 +97,7 @@ class Endpoints:
         try:
             terms = dict(parse_qsl(asked))
             query = msgspec.convert(terms, IncidentQuery, strict=False) if terms else None
-        except ValueError as error:
+        except (ValueError, msgspec.ValidationError) as error:
             return Response(f"bad query: {error}\n".encode(), status=HTTPStatus.BAD_REQUEST)
         parts = incident_page_parts(
             published, self._node_name, is_capture=self._is_capture, query=query
