@@ -89,9 +89,10 @@ containers:
       - { name: metrics, containerPort: {{ $values.port }} }
     {{- with $values.resources }}
     {{- $limit := .memory | default .memoryLimit }}
-    {{- /* Outside the critical classes, only a request that equals the limit keeps it from swap. */}}
+    {{- /* A critical pod gets no swap since 1.31. Any other needs a request that equals its limit. */}}
     {{- $isCritical := has $values.priorityClassName (list "system-node-critical" "system-cluster-critical") }}
-    {{- $request := $isCritical | ternary (.memory | default .memoryRequest) $limit }}
+    {{- $isSpared := and $isCritical (semverCompare ">=1.31.0-0" $root.Capabilities.KubeVersion.Version) }}
+    {{- $request := $isSpared | ternary (.memory | default .memoryRequest) $limit }}
     resources:
       requests: { memory: {{ quote $request }}, cpu: {{ quote .cpu }} }
       limits: { memory: {{ quote $limit }} }
