@@ -63,6 +63,12 @@ def url(request, tmp_path_factory):
     def two_rushes(value):
         return lambda now: max(during(value, *RUSH)(now), during(value, -300, -200)(now))
 
+    def after_a_batch(now):
+        return max(during(8)(now), during(2, -480, -450)(now))
+
+    def idle_until_a_batch(now):
+        return during(0, -840, -480)(now) * during(32, -480, -450)(now)
+
     series = [
         *server("eightfold", during(8)),
         *server("hundredfold", during(100), tokens_a_request=8),
@@ -70,6 +76,7 @@ def url(request, tmp_path_factory):
         *server("again", twice),
         *server("rushed", twice_as_slow_in_a_rush, names=VLLM, clients=during(6, *RUSH)),
         *server("two-rushes", two_rushes(2), names=VLLM, clients=two_rushes(6)),
+        *server("batch", after_a_batch, names=VLLM, clients=idle_until_a_batch),
         *server("freezing", during(1e9, START + 50)),
         *server("unharmed", during(1)),
         *server("frozen", during(1e9)),
@@ -108,8 +115,9 @@ def test_an_earlier_incident_is_not_taken_for_the_usual_speed(url):
     assert cost_of("again", url, earlier)["factor"] == pytest.approx(8, rel=0.05)
 
 
-def test_a_rush_before_the_incident_is_not_taken_for_the_usual_speed(url):
-    assert cost_of("rushed", url)["factor"] == pytest.approx(8, rel=0.05)
+@pytest.mark.parametrize("pod", ["rushed", "batch"])
+def test_a_rush_before_the_incident_is_not_taken_for_the_usual_speed(url, pod):
+    assert cost_of(pod, url)["factor"] == pytest.approx(8, rel=0.05)
 
 
 def test_a_rush_on_both_sides_is_no_slowdown(url):
@@ -119,7 +127,9 @@ def test_a_rush_on_both_sides_is_no_slowdown(url):
 
 
 def test_a_server_that_froze_after_a_quick_start_does_not_read_as_well(url):
-    assert "did under half its usual work" in told("freezing", url)
+    assert "of its usual work, from a freeze" in told("freezing", url)
+    log = as_log(*(incident("swap_thrash", f"ai/{p}", START, END) for p in ("freezing", "always")))
+    assert "% work" in said("--prometheus", url, log=log)
     assert "about as fast" in told("unharmed", url)
 
 

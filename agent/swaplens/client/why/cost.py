@@ -87,6 +87,17 @@ class Cost(Struct, frozen=True):
     server_pod: str
     unscraped_seconds: float  # Of the incident.
 
+    @property
+    def work_left(self) -> float | None:
+        """Its share of the usual work, where that fell and the latency does not show it.
+
+        A server that freezes reports only the latency of what it had finished by then.
+        """
+        was, became = self.before.per_second, self.during.per_second
+        if not was or became is None or not self.factor or self.factor >= SLOWED_FACTOR:
+            return None
+        return became / was if became * SLOWED_FACTOR < was else None
+
 
 class _Step(NamedTuple):
     """What a counter gained between two scrapes."""
@@ -173,6 +184,7 @@ def _latency(
     In a mean, a few fast seconds at an edge would outweigh minutes of slow ones.
     """
     counts = {_identity(each, {"__name__"}): each for each in _named(server, mean.count_of)}
+    busy = {time for each in _named(server, *_REQUESTS) for time, held in each.samples if held}
     spent: list[tuple[float, float]] = []  # A latency, and the time spent at it.
     for total in _named(server, mean.total):
         if count := counts.get(_identity(total, {"__name__"})):
@@ -183,6 +195,7 @@ def _latency(
                 if step.gain and (tokens := done.get((step.start, step.end))):
                     work = step.gain * mean.unit
                     spent.append((work / tokens, max(step.end - step.start, min(work, unreported))))
+                if step.gain or step.end not in busy:
                     unreported = 0
     spent.sort()
     half = sum(time for _, time in spent) / 2

@@ -35,16 +35,21 @@ def cost_text(cost: Cost, incident: MemoryIncident) -> str:
     return " ".join(parts)
 
 
+def cost_cell(cost: Cost | None) -> str:
+    if cost and cost.work_left is not None:
+        return f"{cost.work_left:.0%} work"
+    return f"{cost.factor:,.1f}x" if cost and cost.factor else ""
+
+
 def _verdict(cost: Cost) -> str:
-    before, during = cost.before, cost.during
-    if (cost.factor or 0) >= SLOWED_FACTOR:
-        return f"ran {cost.factor:,.1f} times slower"
+    during = cost.during
+    if cost.work_left is not None:
+        return f"did {cost.work_left:.0%} of its usual work, from a freeze or from less load"
     if cost.factor:
-        # A server that freezes reports only the latency of what it had finished by then.
-        has_work = during.requests and during.requests >= (before.requests or 0)
-        if has_work and 2 * (during.per_second or 0) < (before.per_second or 0):
-            return "did under half its usual work, with no fewer requests in it"
-        return "ran about as fast or faster"
+        is_slower = cost.factor >= SLOWED_FACTOR
+        return (
+            f"ran {cost.factor:,.1f} times slower" if is_slower else "ran about as fast or faster"
+        )
     if during.per_second == 0:
         if during.requests:
             return "finished no work, with requests in it"

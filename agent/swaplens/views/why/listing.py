@@ -10,6 +10,7 @@ from swaplens.text import duration
 from swaplens.views.names import fitted
 from swaplens.views.terminal import BAD, FAINT, WARY, Column, Page, outside, table
 from swaplens.views.why.clock import short_moment
+from swaplens.views.why.cost import cost_cell
 
 _DETAILS_FROM = 120  # Columns of the terminal.
 
@@ -25,10 +26,9 @@ def trouble_lines(troubles: Sequence[Trouble], findings: Findings, page: Page) -
         Column("CAUSE", list(map(_cause, troubles))),
     ]
     after = []
-    factors = [cost.factor if (cost := findings.costs.get(each)) else None for each in lasts]
-    if any(factors):
-        cells = [Text(f"{factor:,.1f}x" if factor else "-") for factor in factors]
-        after.append(Column("LATENCY", cells, is_number=True))
+    costs = [cost_cell(findings.costs.get(each)) for each in lasts]
+    if any(costs):
+        after.append(Column("LATENCY", [Text(cost or "-") for cost in costs], is_number=True))
     nodes = [each.incident.node or each.account.node or "-" for each in lasts]
     if is_wide and len({*nodes, *(each.node or nodes[0] for each in findings.accounts)}) > 1:
         after.append(Column("NODE", list(map(outside, nodes))))
