@@ -31,7 +31,7 @@ podLogsDir: /var/log/pods
 
 resources:
   # Holds the agent, its NVML child and one `kubectl exec` command. Keep it under the limit.
-  # Without a critical priority class, and on Kubernetes 1.30, the limit is requested instead, so
+  # Without a critical priority class, and before Kubernetes 1.34, the limit is requested instead, so
   # that the agent gets no swap.
   memoryRequest: 128Mi
   # Leaves room for a full store, a larger NVML and more than 110 pods.

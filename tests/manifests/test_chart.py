@@ -65,7 +65,7 @@ def test_the_chart_lints_and_names_this_version():
         ("resources.memory=512Mi", ("512Mi", "512Mi")),
         ("resources.memoryLimit=1Gi", ("128Mi", "1Gi")),
         ("priorityClassName=mine", ("256Mi", "256Mi")),  # LimitedSwap would give it swap otherwise.
-        ("--kube-version=1.30.9", ("256Mi", "256Mi")),
+        ("--kube-version=1.33.9", ("256Mi", "256Mi")),
     ],
 )
 def test_memory_settings(template, setting, request_and_limit):

@@ -89,9 +89,12 @@ containers:
       - { name: metrics, containerPort: {{ $values.port }} }
     {{- with $values.resources }}
     {{- $limit := .memory | default .memoryLimit }}
-    {{- /* A critical pod gets no swap since 1.31. Any other needs a request that equals its limit. */}}
+    {{- /*
+    A request that equals the limit keeps it from swap. So does a critical class since kubelet 1.31,
+    the oldest that a control plane of 1.34 may have.
+    */}}
     {{- $isCritical := has $values.priorityClassName (list "system-node-critical" "system-cluster-critical") }}
-    {{- $isSpared := and $isCritical (semverCompare ">=1.31.0-0" $root.Capabilities.KubeVersion.Version) }}
+    {{- $isSpared := and $isCritical (semverCompare ">=1.34.0-0" $root.Capabilities.KubeVersion.Version) }}
     {{- $request := $isSpared | ternary (.memory | default .memoryRequest) $limit }}
     resources:
       requests: { memory: {{ quote $request }}, cpu: {{ quote .cpu }} }
