@@ -77,6 +77,7 @@ def url(request, tmp_path_factory):
         *server("rushed", twice_as_slow_in_a_rush, names=VLLM, clients=during(6, *RUSH)),
         *server("two-rushes", two_rushes(2), names=VLLM, clients=two_rushes(6)),
         *server("batch", after_a_batch, names=VLLM, clients=idle_until_a_batch),
+        *server("slow-then-frozen", lambda now: during(1.3)(now) * during(1e9, START + 50)(now)),
         *server("freezing", during(1e9, START + 50)),
         *server("unharmed", during(1)),
         *server("frozen", during(1e9)),
@@ -126,11 +127,24 @@ def test_a_rush_on_both_sides_is_no_slowdown(url):
     assert found["cost"]["factor"] == pytest.approx(1, rel=0.05)
 
 
-def test_a_server_that_froze_after_a_quick_start_does_not_read_as_well(url):
-    assert "of its usual work, from a freeze" in told("freezing", url)
-    log = as_log(*(incident("swap_thrash", f"ai/{p}", START, END) for p in ("freezing", "always")))
-    assert "% work" in said("--prometheus", url, log=log)
-    assert "about as fast" in told("unharmed", url)
+@pytest.mark.parametrize(
+    ("pod", "verdict", "cell"),
+    [
+        ("freezing", "of its usual work, from a freeze", "% work"),
+        ("slow-then-frozen", "of its usual work, from a freeze", "% work"),
+        ("frozen", "finished no work", "0% work"),
+        ("unharmed", "about as fast", "1.0x"),
+    ],
+)
+def test_a_server_that_froze_does_not_read_as_well(url, pod, verdict, cell):
+    assert verdict in told(pod, url)
+    log = as_log(*(incident("swap_thrash", f"ai/{name}", START, END) for name in (pod, "absent")))
+    assert cell in said("--prometheus", url, log=log)
+
+
+def test_a_server_that_stopped_answering_scrapes_does_not_read_as_well(url):
+    log = as_log(incident("swap_thrash", "ai/unharmed", -100, 300))  # The scrapes end at 0.
+    assert "answered only part of the time" in said("unharmed", "--prometheus", url, log=log)
 
 
 def test_load_is_told_and_a_server_scraped_twice_counts_once(url):

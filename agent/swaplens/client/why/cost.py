@@ -94,9 +94,10 @@ class Cost(Struct, frozen=True):
         A server that freezes reports only the latency of what it had finished by then.
         """
         was, became = self.before.per_second, self.during.per_second
-        if not was or became is None or not self.factor or self.factor >= SLOWED_FACTOR:
+        if not was or became is None or not self.factor:
             return None
-        return became / was if became * SLOWED_FACTOR < was else None
+        explained = SLOWED_FACTOR if self.factor < SLOWED_FACTOR else 2 * self.factor
+        return became / was if became * explained < was else None
 
 
 class _Step(NamedTuple):
@@ -194,7 +195,9 @@ def _latency(
                 unreported += step.end - step.start
                 if step.gain and (tokens := done.get((step.start, step.end))):
                     work = step.gain * mean.unit
-                    spent.append((work / tokens, max(step.end - step.start, min(work, unreported))))
+                    latency = work / tokens
+                    lasted = max(step.end - step.start, min(work, unreported), latency)
+                    spent.append((latency, lasted))
                 if step.gain or step.end not in busy:
                     unreported = 0
     spent.sort()

@@ -36,20 +36,27 @@ def cost_text(cost: Cost, incident: MemoryIncident) -> str:
 
 
 def cost_cell(cost: Cost | None) -> str:
-    if cost and cost.work_left is not None:
+    if cost is None:
+        return ""
+    if cost.work_left is not None:
         return f"{cost.work_left:.0%} work"
-    return f"{cost.factor:,.1f}x" if cost and cost.factor else ""
+    if (cost.factor or 0) < SLOWED_FACTOR and cost.unscraped_seconds:
+        return "no scrape"
+    if cost.factor:
+        return f"{cost.factor:,.1f}x"
+    return "0% work" if cost.during.per_second == 0 and cost.during.requests else ""
 
 
 def _verdict(cost: Cost) -> str:
     during = cost.during
     if cost.work_left is not None:
         return f"did {cost.work_left:.0%} of its usual work, from a freeze or from less load"
+    if cost.factor and cost.factor >= SLOWED_FACTOR:
+        return f"ran {cost.factor:,.1f} times slower"
     if cost.factor:
-        is_slower = cost.factor >= SLOWED_FACTOR
-        return (
-            f"ran {cost.factor:,.1f} times slower" if is_slower else "ran about as fast or faster"
-        )
+        if cost.unscraped_seconds:  # A frozen server may answer no scrape either.
+            return "answered only part of the time"
+        return "ran about as fast or faster"
     if during.per_second == 0:
         if during.requests:
             return "finished no work, with requests in it"
