@@ -130,10 +130,10 @@ def test_a_rush_on_both_sides_is_no_slowdown(url):
 @pytest.mark.parametrize(
     ("pod", "verdict", "cell"),
     [
-        ("freezing", "of its usual work, from a freeze", "% work"),
-        ("slow-then-frozen", "of its usual work, from a freeze", "% work"),
+        ("freezing", "about as fast or faster at times, but did", "% work"),
+        ("slow-then-frozen", "1.3 times slower at times, but did", "1.3x?"),
         ("frozen", "finished no work", "0% work"),
-        ("unharmed", "about as fast", "1.0x"),
+        ("unharmed", "about as fast or faster:", "1.0x "),
     ],
 )
 def test_a_server_that_froze_does_not_read_as_well(url, pod, verdict, cell):
@@ -143,8 +143,10 @@ def test_a_server_that_froze_does_not_read_as_well(url, pod, verdict, cell):
 
 
 def test_a_server_that_stopped_answering_scrapes_does_not_read_as_well(url):
-    log = as_log(incident("swap_thrash", "ai/unharmed", -100, 300))  # The scrapes end at 0.
-    assert "answered only part of the time" in said("unharmed", "--prometheus", url, log=log)
+    pods = "ai/unharmed", "ai/absent"
+    log = as_log(*(incident("swap_thrash", pod, -100, 300) for pod in pods))  # Scrapes end at 0.
+    assert "when it answered" in said("unharmed", "--prometheus", url, log=log)
+    assert "1.0x?" in said("--prometheus", url, log=log)
 
 
 def test_load_is_told_and_a_server_scraped_twice_counts_once(url):

@@ -195,9 +195,7 @@ def _latency(
                 unreported += step.end - step.start
                 if step.gain and (tokens := done.get((step.start, step.end))):
                     work = step.gain * mean.unit
-                    latency = work / tokens
-                    lasted = max(step.end - step.start, min(work, unreported), latency)
-                    spent.append((latency, lasted))
+                    spent.append((work / tokens, max(step.end - step.start, min(work, unreported))))
                 if step.gain or step.end not in busy:
                     unreported = 0
     spent.sort()

@@ -36,33 +36,37 @@ def cost_text(cost: Cost, incident: MemoryIncident) -> str:
 
 
 def cost_cell(cost: Cost | None) -> str:
+    """A question mark where the figure may hide a freeze, which may stop the scrapes too."""
     if cost is None:
         return ""
-    if cost.work_left is not None:
+    if cost.work_left is not None and not _is_slower(cost):
         return f"{cost.work_left:.0%} work"
-    if (cost.factor or 0) < SLOWED_FACTOR and cost.unscraped_seconds:
-        return "no scrape"
     if cost.factor:
-        return f"{cost.factor:,.1f}x"
-    return "0% work" if cost.during.per_second == 0 and cost.during.requests else ""
+        return f"{cost.factor:,.1f}x" + "?" * bool(cost.work_left or cost.unscraped_seconds)
+    return "0% work" if cost.during.per_second == 0 and not _was_idle(cost) else ""
+
+
+def _is_slower(cost: Cost) -> bool:
+    return (cost.factor or 0) >= SLOWED_FACTOR
+
+
+def _was_idle(cost: Cost) -> bool:
+    """Triton counts only the requests that wait, and not one that it is stuck in."""
+    return cost.during.requests == 0 and cost.latency_of == "token"
 
 
 def _verdict(cost: Cost) -> str:
     during = cost.during
-    if cost.work_left is not None:
-        return f"did {cost.work_left:.0%} of its usual work, from a freeze or from less load"
-    if cost.factor and cost.factor >= SLOWED_FACTOR:
-        return f"ran {cost.factor:,.1f} times slower"
     if cost.factor:
-        if cost.unscraped_seconds:  # A frozen server may answer no scrape either.
-            return "answered only part of the time"
-        return "ran about as fast or faster"
+        slower = f"{cost.factor:,.1f} times slower"
+        speed = slower if _is_slower(cost) else "about as fast or faster"
+        if cost.work_left is not None:
+            return f"ran {speed} at times, but did {cost.work_left:.0%} of the usual work"
+        return f"ran {speed}" + " when it answered" * bool(cost.unscraped_seconds)
     if during.per_second == 0:
         if during.requests:
             return "finished no work, with requests in it"
-        # Triton counts only the requests that wait, and not one that it is stuck in.
-        is_idle = during.requests == 0 and cost.latency_of == "token"
-        return "was idle" if is_idle else "finished no work"
+        return "was idle" if _was_idle(cost) else "finished no work"
     if during.latency_seconds:
         return "has no calm time before to compare with"
     return "reported no latency"
