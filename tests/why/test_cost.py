@@ -147,6 +147,8 @@ def test_a_server_that_stopped_answering_scrapes_does_not_read_as_well(url):
     log = as_log(*(incident("swap_thrash", pod, -100, 300) for pod in pods))  # Scrapes end at 0.
     assert "when it answered" in said("unharmed", "--prometheus", url, log=log)
     assert "1.0x?" in said("--prometheus", url, log=log)
+    log = as_log(*(incident("swap_thrash", pod, 30, 300) for pod in pods))
+    assert "no scrape" in said("--prometheus", url, log=log)
 
 
 def test_load_is_told_and_a_server_scraped_twice_counts_once(url):

@@ -42,8 +42,12 @@ def cost_cell(cost: Cost | None) -> str:
     if cost.work_left is not None and not _is_slower(cost):
         return f"{cost.work_left:.0%} work"
     if cost.factor:
-        return f"{cost.factor:,.1f}x" + "?" * bool(cost.work_left or cost.unscraped_seconds)
-    return "0% work" if cost.during.per_second == 0 and not _was_idle(cost) else ""
+        is_in_doubt = cost.work_left is not None or cost.unscraped_seconds
+        return f"{cost.factor:,.1f}x{'?' if is_in_doubt else ''}"
+    had_work = cost.during.requests or (cost.before.per_second and not _was_idle(cost))
+    if cost.during.per_second == 0 and had_work:
+        return "0% work"
+    return "no scrape" if cost.unscraped_seconds else ""
 
 
 def _is_slower(cost: Cost) -> bool:
@@ -68,7 +72,7 @@ def _verdict(cost: Cost) -> str:
             return "finished no work, with requests in it"
         return "was idle" if _was_idle(cost) else "finished no work"
     if during.latency_seconds:
-        return "has no calm time before to compare with"
+        return "has no latency from a calm time before to compare with"
     return "reported no latency"
 
 
