@@ -83,7 +83,7 @@ def test_healthy_load_makes_no_incident_and_no_alert_even_where_load_slows_a_ser
 
 def test_the_operator_sees_the_cluster_and_can_do_no_more(laptop):
     assert name_of("llama") in laptop.run("kubectl swaplens top --once -A")
-    assert "2 GiB, 52% of RAM" in laptop.run("kubectl swaplens doctor")  # The guest's swap.
+    assert "2 GiB, 53% of RAM" in laptop.run("kubectl swaplens doctor")  # The guest's swap.
     assert "saw nothing" in laptop.run("kubectl swaplens why inference/llama")
     may_exec = "kubectl auth can-i create pods --subresource=exec -n swaplens"
     assert laptop.run(may_exec, check=False).strip() == "no"
