@@ -85,6 +85,8 @@ def start_server(name):
 
 def stop_server(name):
     (FOLDER / f"{name}.targets.json").unlink(missing_ok=True)
+    for log in FOLDER.glob(f"{name}.*.timings"):
+        log.unlink()
     trouble.stop(name)
 
 

@@ -102,8 +102,11 @@ class TestSlowedServers:
     @pytest.fixture(scope="class")
     @classmethod
     def began(cls, watch, name, mib):
+        """In a new pod, whose past is steady: beside other servers, its speed varies fivefold."""
+        for server in paged.SERVERS:
+            paged.stop_server(server)
         with paged.asking(name, pause=1):
-            time.sleep(60)
+            time.sleep(120)
             yield paged.lower_limit(name, mib)
 
     def test_it_pages_with_its_cost(self, agent, watch, laptop, began, name, cause):
