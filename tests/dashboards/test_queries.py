@@ -18,7 +18,6 @@ from tests.support.nvml import StandIn, start_process
 from tests.support.programs import eventually, free_port, require, running
 
 BUILT_IN = {"__rate_interval": "1m", "__range_s": "3600", "__range": "1h"}
-EVICTED = int(time.time()) - 60
 
 
 @dataclass
@@ -26,6 +25,7 @@ class Grafana:
     """Asks Prometheus as Grafana would, with each variable at its first value or at All."""
 
     url: str
+    evicted: int
     killed: float = 0
 
     def get(self, path, **fields):
@@ -94,15 +94,16 @@ def grafana(request, tmp_path_factory):
     program, cluster = request.param
     folder = tmp_path_factory.mktemp("dashboards")
     node, nvml = FakeNode(folder / "root"), StandIn(folder / "nvml")
+    ended = int(time.time()) - 60  # Not at import: an incident's series lasts only minutes.
     sizes = {"request": 4 * GIB, "limit": 8 * GIB}
     vllm = node.add_pod("vllm-0", "ml", server=sizes | {"gpus": 1}, proxy={"limit": GIB})
     victim = node.add_pod("batch-0", "ml", server=sizes)["server"]
     evicted = node.add_pod("evicted-0", "ml", server=sizes)
     evicted.status = {"reason": "Evicted", "message": "The node was low on resource: memory. "}
-    evicted["server"].end("Error", at=EVICTED)
+    evicted["server"].end("Error", at=ended)
     failed = node.add_pod("cuda-0", "ml", server=sizes)["server"]
-    write(failed.pod.logs / "server/0.log", f"{rfc3339(EVICTED)} stderr F CUDA out of memory\n")
-    failed.end("Error", exit_code=1, at=EVICTED)
+    write(failed.pod.logs / "server/0.log", f"{rfc3339(ended)} stderr F CUDA out of memory\n")
+    failed.end("Error", exit_code=1, at=ended)
     server = vllm["server"].cgroup
     server.set(usage=6 * GIB, anon=6 * GIB, swap=768 * MIB, zswap=MIB)
     vllm.cgroup.set(usage=6 * GIB, swap=768 * MIB)
@@ -136,7 +137,7 @@ def grafana(request, tmp_path_factory):
         address = f"127.0.0.1:{free_port()}"
         flags = ["--config.file=config.json", "--storage.tsdb.path=data"]
         with running([require(program), *flags, f"--web.listen-address={address}"], cwd=folder):
-            asking = Grafana(f"http://{address}")
+            asking = Grafana(f"http://{address}", evicted=ended)
             eventually(lambda: asking.get("query", query="swaplens_gpu_info")["result"], 60)
             baseline = "pod:swaplens_inference_baseline_seconds:median"
             eventually(lambda: asking.get("query", query=baseline)["result"], 60)
@@ -170,7 +171,7 @@ def test_a_kill_and_an_eviction_are_marked_at_their_own_times(grafana, name):
     assert labels["pod"] == "batch-0"
     assert milliseconds / 1000 == pytest.approx(grafana.killed, abs=2)
     ((labels, milliseconds),) = eventually(lambda: grafana.ask(name, evictions["expr"]))
-    assert (labels["pod"], milliseconds) == ("evicted-0", 1000 * EVICTED)
+    assert (labels["pod"], milliseconds) == ("evicted-0", 1000 * grafana.evicted)
 
 
 @pytest.mark.parametrize("name", ["node", "workload"])
@@ -181,7 +182,7 @@ def test_any_other_incident_is_marked_with_its_cause(grafana, name):
         rows = grafana.ask(name, others["expr"])
         return [(legend(others["titleFormat"], labels), labels["pod"], at) for labels, at in rows]
 
-    eventually(lambda: ("cuda_oom", "cuda-0", 1000 * EVICTED) in marks())
+    eventually(lambda: ("cuda_oom", "cuda-0", 1000 * grafana.evicted) in marks())
 
 
 @pytest.mark.parametrize("name", ["node", "workload"])
