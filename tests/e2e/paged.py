@@ -24,7 +24,7 @@ _SETTINGS = (
 )
 SERVERS = {
     "llama": ("37Mi", "384Mi"),
-    "llama-no-mmap": ("144Mi", "384Mi", "--no-mmap"),
+    "llama-no-mmap": ("136Mi", "384Mi", "--no-mmap"),
     "llama-busy": ("256Mi", "512Mi", "-np", "4", "-c", "1024"),
 }
 # Prometheus runs outside the guest, for speed. This pod is its way in for a port-forward.

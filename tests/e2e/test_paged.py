@@ -93,7 +93,7 @@ def test_the_operator_sees_the_cluster_and_can_do_no_more(laptop):
 
 @pytest.mark.parametrize(
     ("name", "mib", "cause"),
-    [("llama", 49, "file_thrash"), ("llama-no-mmap", 146, "swap_thrash")],
+    [("llama", 49, "file_thrash"), ("llama-no-mmap", 138, "swap_thrash")],
     scope="class",
 )
 class TestSlowedServers:

@@ -69,6 +69,9 @@ def url(request, tmp_path_factory):
     def idle_until_a_batch(now):
         return during(0, -840, -480)(now) * during(32, -480, -450)(now)
 
+    def uneven(now):
+        return max(during(2)(now), during(4, START + 60)(now))
+
     series = [
         *server("eightfold", during(8)),
         *server("hundredfold", during(100), tokens_a_request=8),
@@ -79,6 +82,7 @@ def url(request, tmp_path_factory):
         *server("batch", after_a_batch, names=VLLM, clients=idle_until_a_batch),
         *server("slow-then-frozen", lambda now: during(1.3)(now) * during(1e9, START + 50)(now)),
         *server("freezing", during(1e9, START + 50)),
+        *server("uneven", uneven, names=VLLM),
         *server("unharmed", during(1)),
         *server("frozen", during(1e9)),
         *server("always", lambda _: 8),
@@ -119,6 +123,10 @@ def test_an_earlier_incident_is_not_taken_for_the_usual_speed(url):
 @pytest.mark.parametrize("pod", ["rushed", "batch"])
 def test_a_rush_before_the_incident_is_not_taken_for_the_usual_speed(url, pod):
     assert cost_of(pod, url)["factor"] == pytest.approx(8, rel=0.05)
+
+
+def test_a_slowdown_of_two_halves_lies_between_them(url):
+    assert 2.3 < cost_of("uneven", url)["factor"] < 3.7
 
 
 def test_a_rush_on_both_sides_is_no_slowdown(url):

@@ -7,7 +7,7 @@ the fast tokens around a short incident into it, and those far outnumber the slo
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -180,9 +180,9 @@ def _figures(
 def _latency(
     server: Sequence[SampledSeries], mean: _Mean, periods: Sequence[Period]
 ) -> float | None:
-    """The median over the time in which it worked, however many requests it had at once.
+    """What was typical of the time in which it worked, however many requests it had at once.
 
-    In a mean, a few fast seconds at an edge would outweigh minutes of slow ones.
+    In a plain mean, a few fast seconds at an edge would outweigh minutes of slow ones.
     """
     counts = {_identity(each, {"__name__"}): each for each in _named(server, mean.count_of)}
     busy = {time for each in _named(server, *_REQUESTS) for time, held in each.samples if held}
@@ -198,10 +198,17 @@ def _latency(
                     spent.append((work / tokens, max(step.end - step.start, min(work, unreported))))
                 if step.gain or step.end not in busy:
                     unreported = 0
-    spent.sort()
-    half = sum(time for _, time in spent) / 2
-    so_far = zip(spent, accumulate(time for _, time in spent), strict=True)
-    return next((latency for (latency, _), time in so_far if time >= half), None)
+    return _middle_third(spent) if spent else None
+
+
+def _middle_third(spent: Sequence[tuple[float, float]]) -> float:
+    """The mean latency of the middle third of the time. A median of a few scrapes would jump."""
+    third = sum(time for _, time in spent) / 3
+    total = passed = 0.0
+    for latency, time in sorted(spent):
+        total += latency * max(min(passed + time, 2 * third) - max(passed, third), 0)
+        passed += time
+    return total / third
 
 
 def _steps(series: SampledSeries, periods: Sequence[Period]) -> Iterator[_Step]:
