@@ -126,7 +126,7 @@ def test_a_rush_before_the_incident_is_not_taken_for_the_usual_speed(url, pod):
 
 
 def test_a_slowdown_of_two_halves_lies_between_them(url):
-    assert 2.3 < cost_of("uneven", url)["factor"] < 3.7
+    assert cost_of("uneven", url)["factor"] == pytest.approx(3, rel=0.1)
 
 
 def test_a_rush_on_both_sides_is_no_slowdown(url):
