@@ -203,12 +203,16 @@ class TestShortNode(test_causes.ShortNode):
         assert laptop.paste_as_administrator(laptop.run(line))
         eventually(lambda: name_of("indexer") != pods["indexer"], 120, 2)
         mended = trouble.signal("indexer", mib=incident["culprits"][0]["usage_bytes"] >> 20)
-        time.sleep(90)
+
+        def phases():
+            both = (trouble.pods_of(name)[0] for name in ("embeddings", "indexer"))
+            return sorted(pod["status"]["phase"] for pod in both)
 
         # The node is too small for both, and now the scheduler knows it.
+        eventually(lambda: "Running" in phases(), 240, 3)
+        time.sleep(45)
         print(node.kubectl("get", "pods", "-A"))
-        phases = [trouble.pods_of(name)[0]["status"]["phase"] for name in ("embeddings", "indexer")]
-        assert sorted(phases) == ["Pending", "Running"]
+        assert phases() == ["Pending", "Running"]
         evictions = [each for each in watch.incidents if each["cause"] == "eviction"]
         assert max(seconds(each["time"]) for each in evictions) < mended
         assert node.query("swaplens_node_evictions_total")[0][1] == len(evictions)
