@@ -63,6 +63,8 @@ def storm(node, agent):
     victim = node.pods[50]["server"]
     print("idle:", share_of_a_core(lambda step: None, 30))
     print("100 events a second:", share_of_a_core(lambda step: victim.cgroup.count(max=1), 30))
+    starts = share_of_a_core(lambda step: step % 1000 or node.add_pod(f"new-{step}"), 60)
+    print("a new pod every 10 s:", starts)
     cost = share_of_a_core(lambda step: step % 60 or victim.kill(group=False), 60)
     time.sleep(1)
     counted = agent.scrape.value("container_oom_kills_total", pod="pod-50", container="server")

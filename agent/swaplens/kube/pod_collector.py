@@ -1,6 +1,6 @@
 """The node's pods, from whichever source lists them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -51,6 +51,7 @@ class PodCollector(Collector[ListedPods]):
         self._deleted: Sequence[ApiPod] | None = None
         self._contact: Contact | None = None
         self._listed = ListedPods()
+        self._known: dict[str, tuple[ApiPod, Pod]] = {}  # By UID.
 
     def collect(self, step: Step, records: Records) -> ListedPods:
         source = self._source
@@ -62,8 +63,9 @@ class PodCollector(Collector[ListedPods]):
         if contact and contact is not self._contact:
             self._report(contact)
         if items is not self._items or deleted is not self._deleted:
+            known, self._known = self._known, {}
             self._listed = ListedPods(
-                tuple(self._to_pods(items or ())), tuple(self._to_pods(deleted or ()))
+                tuple(self._to_pods(items or (), known)), tuple(self._to_pods(deleted or (), known))
             )
             self._items, self._deleted = items, deleted
         return self._listed
@@ -81,9 +83,16 @@ class PodCollector(Collector[ListedPods]):
             self.health.worked(contact.time)
         self._contact = contact
 
-    def _to_pods(self, items: Sequence[ApiPod]) -> Iterator[Pod]:
+    def _to_pods(
+        self, items: Sequence[ApiPod], known: Mapping[str, tuple[ApiPod, Pod]]
+    ) -> Iterator[Pod]:
+        """Any one pod's change brings a whole new list, so only those that differ are read."""
         for item in items:
+            last = known.get(item.metadata.uid)
             try:
-                yield to_pod(item)
+                pod = last[1] if last and last[0] == item else to_pod(item)
             except ValueError as error:  # The API takes quantities such as 1e999.
                 self.health.stumbled(f"pod {item.metadata.name}: {error}", "quantity")
+                continue
+            self._known[item.metadata.uid] = (item, pod)
+            yield pod
