@@ -22,16 +22,16 @@ api:
 operators: []
 # Lets them forward a port to any pod of this namespace too, for `--prometheus auto`.
 operatorsPrometheusNamespace: ""
-# A Warning Event on each OOM-killed pod.
+# A Warning Event on the pod for each incident.
 events: true
-# Where the privileged profile keeps OOM incidents on the node.
+# Where the privileged profile keeps incidents on the node.
 stateDir: /var/lib/swaplens
-# The kubelet's podLogsDir. Only names are read.
+# The kubelet's podLogsDir. It gives names, and an ended container's log is searched for a CUDA error.
 podLogsDir: /var/log/pods
 
 resources:
   # Holds the agent, its NVML child and one `kubectl exec` command. Keep it under the limit.
-  # Without a critical priority class, and before Kubernetes 1.34, the limit is requested instead, so
+  # Without a critical priority class, or before Kubernetes 1.34, the limit is requested instead, so
   # that the agent gets no swap.
   memoryRequest: 128Mi
   # Leaves room for a full store, a larger NVML and more than 110 pods.

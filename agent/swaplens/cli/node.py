@@ -16,7 +16,7 @@ _FLAGS = [
            help="Credentials for the API server. In a pod, its own are the default."),
     option("--pods-file", type=PATH, metavar="FILE",
            help="Take pods from this PodList, as `kubectl get pods -o json` prints it."),
-    option("--pod-logs/--no-pod-logs", default=True, help="Fill in names from var/log."),
+    option("--pod-logs/--no-pod-logs", default=True, help="Names and CUDA errors from var/log."),
     option("--kernel-log/--no-kernel-log", default=True, help="Read OOM reports from dev/kmsg."),
     option("--gpu/--no-gpu", default=True, help="Read VRAM through NVML."),
 ]  # fmt: skip

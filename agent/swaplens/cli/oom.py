@@ -28,7 +28,7 @@ def command(
     \b
     Examples:
       kubectl swaplens oom -n inference
-      swaplens oom inference/vllm-0 --url http://gpu-7:10410
+      swaplens oom inference/vllm-0 --url http://localhost:10410
       kubectl -n swaplens logs swaplens-x7k2p | swaplens oom --from -
       sudo swaplens oom --host-root / --output json
     """

@@ -68,7 +68,7 @@ def command(
     \b
     Examples:
       kubectl swaplens top -n inference
-      swaplens top --url http://gpu-7:10410 -n inference --sort thrash
+      swaplens top --url http://localhost:10410 -n inference --sort thrash
       swaplens top --recording node.tar.gz --output json
     """
     from swaplens.views.terminal import Terminal

@@ -60,7 +60,7 @@ def command(
     Examples:
       kubectl swaplens why inference/vllm-0
       kubectl swaplens why --at 03:12
-      swaplens why vllm --url http://gpu-7:10410 --prometheus http://localhost:9090
+      swaplens why vllm --url http://localhost:10410 --prometheus http://localhost:9090
       journalctl -k | swaplens why --from -
     """
     from swaplens.client.why.accounts import Inquiry
