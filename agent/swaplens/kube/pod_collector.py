@@ -51,7 +51,7 @@ class PodCollector(Collector[ListedPods]):
         self._deleted: Sequence[ApiPod] | None = None
         self._contact: Contact | None = None
         self._listed = ListedPods()
-        self._known: dict[str, tuple[ApiPod, Pod]] = {}  # By UID.
+        self._known: dict[str, tuple[ApiPod, Pod | None]] = {}  # By UID. None for a bad one.
 
     def collect(self, step: Step, records: Records) -> ListedPods:
         source = self._source
@@ -84,15 +84,19 @@ class PodCollector(Collector[ListedPods]):
         self._contact = contact
 
     def _to_pods(
-        self, items: Sequence[ApiPod], known: Mapping[str, tuple[ApiPod, Pod]]
+        self, items: Sequence[ApiPod], known: Mapping[str, tuple[ApiPod, Pod | None]]
     ) -> Iterator[Pod]:
         """Any one pod's change brings a whole new list, so only those that differ are read."""
         for item in items:
             last = known.get(item.metadata.uid)
-            try:
-                pod = last[1] if last and last[0] == item else to_pod(item)
-            except ValueError as error:  # The API takes quantities such as 1e999.
-                self.health.stumbled(f"pod {item.metadata.name}: {error}", "quantity")
-                continue
+            pod = last[1] if last and last[0] == item else self._read(item)
             self._known[item.metadata.uid] = (item, pod)
-            yield pod
+            if pod is not None:
+                yield pod
+
+    def _read(self, item: ApiPod) -> Pod | None:
+        try:
+            return to_pod(item)
+        except ValueError as error:  # The API takes quantities such as 1e999.
+            self.health.stumbled(f"pod {item.metadata.name}: {error}", "quantity")
+            return None
