@@ -5,7 +5,8 @@ import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from unittest.mock import Mock
 
 import pytest
 
@@ -17,6 +18,7 @@ from swaplens.sampling import collectors
 from swaplens.sampling.incidents import filing
 from swaplens.sampling.kill_tracker import MAX_INCIDENTS
 from swaplens.store.database import FILE_NAME
+from swaplens.store.sinks import Sinks
 from tests.support.agent import serving, store_in
 from tests.support.fake_node import write
 from tests.support.programs import REPOSITORY, eventually
@@ -28,17 +30,20 @@ def rows(folder):
         return [key for (key,) in database.execute(query)]
 
 
-def test_sigkill_at_any_moment_loses_and_repeats_nothing(node, tmp_path):
-    victim, chance, stored = node.add_pod("web")["server"], random.Random(1), []
+def test_sigkill_at_any_moment_loses_and_repeats_nothing(node, tmp_path, request):
+    node.clock = lambda: time.time() - 600  # So that the reboot is in the real agent's past.
+    victim, _ = request.getfixturevalue("eight_kills")
+    node.clock, chance, stored = time.time, random.Random(1), rows(tmp_path)
     for round_number in range(8):
-        with serving(tmp_path, *node.flags, "--state-dir", tmp_path / "state") as agent:
+        with serving(tmp_path, *node.flags, "--state-dir", tmp_path) as agent:
             ids = [incident["id"] for incident in agent.incidents]
             assert ids[: len(stored)] == stored
-            assert len(ids) == agent.scrape.value("container_oom_kills_total") == 5 * round_number
+            counted = agent.scrape.value("container_oom_kills_total")
+            assert len(ids) == counted == 8 + 5 * round_number
             for _ in range(5):
                 victim.kill(group=False, log=chance.choice(["whole", None]))
                 time.sleep(chance.uniform(0, 0.15))
-        stored = rows(tmp_path / "state")
+        stored = rows(tmp_path)
 
 
 def test_the_store_is_bounded_and_the_count_is_not(node, watch, tmp_path):
@@ -78,6 +83,19 @@ def eight_kills(node, watch, tmp_path):
     return victim, agent
 
 
+@pytest.fixture
+def threaded(node, watch, tmp_path, monkeypatch):
+    """Starts a sampler whose store writes, retries and checks by itself, as the agent's does."""
+    monkeypatch.setattr("swaplens.store.database.RETRY_SECONDS", 0.02)
+    monkeypatch.setattr("swaplens.store.database.CHECK_SECONDS", 0.02)
+    store, is_parked, for_ever = store_in(tmp_path), threading.Event(), threading.Event().wait
+    yield lambda: (watch(node, journal=Sinks(Mock(run=for_ever), store, None)), store)
+    # Its thread has no end, and must open no file during a later test.
+    store.write = lambda: is_parked.set() or for_ever()
+    store.save("end", Kept((), None))
+    assert is_parked.wait(30)
+
+
 @pytest.mark.parametrize("damage", ["bytes", "cut"])
 def test_a_damaged_store_is_set_aside(node, watch, tmp_path, damage):
     node.add_pod("web")["server"].kill()
@@ -108,20 +126,22 @@ def test_one_bad_row_costs_only_that_row(node, watch, tmp_path, eight_kills, tab
 
 
 def test_a_store_that_is_locked_at_start_is_taken_up_later(
-    node, watch, tmp_path, eight_kills, monkeypatch
+    node, watch, tmp_path, eight_kills, threaded, monkeypatch
 ):
     monkeypatch.setattr("swaplens.store.database.LOCK_SECONDS", 0)
     victim, _ = eight_kills
-    store = store_in(tmp_path)
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        agent = watch(node, store=store)
+        agent, store = threaded()
         kill_workers(victim, agent, 1, name="meanwhile")
         assert (total(agent), store.health.is_up) == (4, False)
-    assert store.write()
-    assert total(agent.tick(3)) == len(rows(tmp_path)) == 9
+    eventually(lambda: store.health.is_up)
+    assert total(agent.tick(3)) == 9
+    assert store.flush(30)
+    assert len(rows(tmp_path)) == 9
     assert agent.incidents[-1]["victim"]["name"] == "meanwhile"
     assert agent.incidents[-1]["history"]
+    monkeypatch.setattr("swaplens.store.database.LOCK_SECONDS", 30)  # It meets the first's checks.
     assert total(watch(node, store=store_in(tmp_path))) == 9
 
 
@@ -136,6 +156,22 @@ def test_a_store_lost_under_the_agent_is_written_anew(node, watch, tmp_path, eig
     assert (total(restarted), restarted.incidents, restarted.news) == (9, agent.incidents, [])
 
 
+@pytest.mark.parametrize("how", ["removed", "damaged"])
+def test_a_lost_store_is_noticed_without_a_kill(tmp_path, eight_kills, threaded, how):
+    def has_all_eight():
+        with suppress(sqlite3.Error):
+            return file.exists() and len(rows(tmp_path)) == 8
+
+    file, (_, store) = tmp_path / FILE_NAME, threaded()
+    assert store.flush(30)
+    if how == "removed":
+        file.unlink()
+    else:
+        write(tmp_path / "junk", "junk" * 2000)
+        (tmp_path / "junk").replace(file)
+    eventually(has_all_eight)
+
+
 def test_a_removed_store_comes_back_without_a_kill(node, tmp_path):
     node.add_pod("web")["server"].kill()
     with serving(tmp_path, *node.flags, "--state-dir", tmp_path) as agent:
@@ -146,16 +182,19 @@ def test_a_removed_store_comes_back_without_a_kill(node, tmp_path):
     assert rows(tmp_path) == stored
 
 
-def test_a_write_that_hangs_takes_the_sink_down(tmp_path, monkeypatch):
-    store, may_go_on = store_in(tmp_path), threading.Event()
-    store.open()
+def test_a_write_that_hangs_takes_the_sink_down(node, tmp_path, threaded, monkeypatch):
+    victim, may_go_on = node.add_pod("web")["server"], threading.Event()
+    agent, store = threaded()
     monkeypatch.setattr("swaplens.store.database.STUCK_SECONDS", 0)
-    monkeypatch.setattr("swaplens.store.tables.prepare", lambda _: may_go_on.wait(60))
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(store.write)
-        eventually(lambda: store.check() or not store.health.is_up)
+    monkeypatch.setattr("swaplens.store.tables.prepare", lambda _: may_go_on.wait())
+    victim.kill()
+    try:
+        eventually(lambda: total(agent.tick()) == 1 and not store.health.is_up)
+        assert "hangs" in store.health.status.problem
+    finally:
         may_go_on.set()
-    assert store.health.is_up
+    eventually(lambda: store.health.is_up and store.flush(0))
+    assert rows(tmp_path) == [agent.incidents[0]["id"]]
 
 
 def test_two_first_starts_share_one_store(tmp_path):
@@ -221,18 +260,20 @@ def test_a_folder_that_cannot_be_written_costs_only_the_store(node, tmp_path):
         assert agent.stderr.count("cannot use") == 1
 
 
-def test_what_a_full_disk_refused_is_written_later(node, watch, tmp_path):
-    victim, store = node.add_pod("web")["server"], store_in(tmp_path)
-    agent = watch(node, store=store)
+def test_what_a_full_disk_refused_is_written_later(node, tmp_path, threaded):
+    victim = node.add_pod("web")["server"]
+    agent, store = threaded()
+    assert store.flush(30)
     victim.kill()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
     try:
         agent.tick()
+        eventually(lambda: not store.health.is_up)
+        assert rows(tmp_path) == []
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (store.health.status.up, rows(tmp_path)) == (False, [])
-    assert store.write()
+    eventually(lambda: store.health.is_up and store.flush(0))
     assert rows(tmp_path) == [agent.incidents[0]["id"]]
 
 

@@ -58,7 +58,7 @@ def store_in(folder):
 class Stepper(Journal):
     """A sampler on real files that steps only when told to."""
 
-    def __init__(self, node, pods_file=True, store=None, **inputs):
+    def __init__(self, node, pods_file=True, store=None, journal=None, **inputs):
         self.host = LiveHost(node.root)
         pods = PodsFile(node.pods_file, None) if pods_file else None
         if store:
@@ -68,7 +68,7 @@ class Stepper(Journal):
         self._exposition = Exposition()
         self.now = Moment(node.clock(), 0.0)
         node.clock = lambda: self.now.wall
-        self.sampler = Sampler(Inputs(self.host, pods, node.name, **inputs), self)
+        self.sampler = Sampler(Inputs(self.host, pods, node.name, **inputs), journal or self)
         self.tick(step=0)
 
     def close(self):
