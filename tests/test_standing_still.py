@@ -7,11 +7,13 @@ import subprocess
 import sys
 import threading
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from swaplens.background import Errand
 from swaplens.host import stalls
+from swaplens.host.process import lock_in_memory
 from tests.support.agent import serving
 from tests.support.programs import eventually
 
@@ -32,6 +34,7 @@ flags = re.search(r"_psutil_linux.*?VmFlags:(.*?)\\n", open("/proc/self/smaps").
 print(bool(refusal), "lo" in flags.split())
 """
 CAP_IPC_LOCK = 14
+MCL_CURRENT, MCL_FUTURE, MCL_ONFAULT = 1, 2, 4  # <sys/mman.h>
 
 
 def locked(limit, rights):
@@ -55,6 +58,31 @@ def test_under_a_limit_no_later_allocation_fails():
     assert locked(limit, "plain")[1] == "False"
 
 
+@pytest.mark.parametrize(
+    ("limit", "is_privileged", "later"),
+    [(1 << 30, False, 0), (1 << 30, True, MCL_FUTURE), (resource.RLIM_INFINITY, False, MCL_FUTURE)],
+)
+def test_later_mappings_are_locked_only_where_no_limit_can_refuse_them(
+    monkeypatch, limit, is_privileged, later
+):
+    limits, granted = {resource.RLIMIT_MEMLOCK: (limit, limit)}, []
+
+    def mlockall(flags):
+        """As in mlockall(2), for a process that fits any limit but 0."""
+        if not is_privileged and limits[resource.RLIMIT_MEMLOCK][0] == 0:
+            return -1
+        granted.append(flags)
+        return 0
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ctypes.CDLL", Mock(return_value=Mock(mlockall=mlockall)))
+        patch.setattr(resource, "getrlimit", limits.__getitem__)
+        patch.setattr(resource, "setrlimit", limits.__setitem__)
+        assert lock_in_memory() == ""
+    assert granted == [MCL_CURRENT | MCL_ONFAULT | later]
+    assert limits == {resource.RLIMIT_MEMLOCK: (limit, limit)}
+
+
 def test_an_errand_that_blocks_is_left_to_finish():
     disk = threading.Event()
     errand = Errand(lambda: disk.wait() and "listed", patience=0.01)
@@ -70,35 +98,53 @@ def test_an_errands_error_is_its_callers(patience):
         Errand(lambda: 1 / 0, patience=patience).result()
 
 
-def test_a_gap_is_told_once_with_what_the_time_went_to(monkeypatch):
-    now, cpu = [100.0], [7.0]
+@pytest.mark.parametrize(("queued", "waited"), [(32.5, "30.5 s"), (None, "an unknown time")])
+def test_a_gap_is_told_once_with_what_the_time_went_to(monkeypatch, queued, waited):
+    now, spent = [100.0], {"cpu": 7.0, "queued": 2.0, "disk_faults": 50}
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(time, "process_time", lambda: cpu[0])
+    monkeypatch.setattr(stalls, "_spent", lambda: stalls._Spent(now[0], **spent))
     watch = stalls.StallWatch()
-    for _ in range(12):
-        now[0] += 1
+    for _ in range(3):
+        now[0] += 4
         assert not watch.step()
-    now[0] += 41
-    cpu[0] += 3
-    assert watch.step().startswith("no reading for 41 s. In the last 43 s the agent ran for 3.0 s")
+    now[0] += 2
     assert not watch.step()
+    now[0] += 41
+    spent.update(cpu=10.0, queued=queued, disk_faults=950)
+    assert watch.step() == (
+        "no reading for 41 s. In the last 43 s the agent ran for 3.0 s and read 900 of its own"
+        f" pages from disk, and its sampler waited {waited} for a core"
+    )
+    assert not watch.step()
+    now[0] += 5
+    assert watch.step().startswith("no reading for 5 s")
 
 
 def test_log_folders_on_a_disk_that_hangs_delay_only_names(node, watch, monkeypatch):
     first = node.add_pod("first")["server"]
     agent = watch(node, pods_file=False, disk_patience=0.01)
     eventually(lambda: agent.tick().scrape.series("container_swap_usage_bytes", pod="first"))
-    disk, names = threading.Event(), agent.host.names
+    disk, names, listers = threading.Event(), agent.host.names, []
+    sampler = threading.current_thread()
 
     def hanging(folder):
-        assert not folder.startswith("var/log") or disk.wait(60)
+        if folder.startswith("var/log"):
+            listers.append(threading.current_thread())
+            if threading.current_thread() is not sampler:
+                disk.wait()
         return names(folder)
 
     monkeypatch.setattr(agent.host, "names", hanging)
     node.add_pod("second")
     first.cgroup.set(swap=4096)
-    assert agent.tick(3).scrape.by("pod", "container_swap_usage_bytes") == {"first": 4096}
-    disk.set()
+    try:
+        eventually(lambda: agent.tick() and listers)
+        scrape = agent.tick(3).scrape
+        assert sampler not in listers
+        assert scrape.by("pod", "container_swap_usage_bytes") == {"first": 4096}
+        assert set(scrape.by("source", "source_up").values()) == {1}
+    finally:
+        disk.set()
     eventually(lambda: agent.tick().scrape.series("container_swap_usage_bytes", pod="second"))
 
 

@@ -4,13 +4,25 @@ import pytest
 
 from swaplens import background
 from swaplens.background import Background
+from swaplens.gpu.cuda_oom import CudaOomCollector
 from swaplens.gpu.tracker import GpuTracker
+from swaplens.health import Vitals
+from swaplens.host.live import LiveHost
 from swaplens.kernel.log import KernelLog
+from swaplens.kernel.swappiness import SwappinessCollector
+from swaplens.kube.evictions.collector import EvictionCollector
 from swaplens.kube.pod_collector import PodCollector
 from swaplens.sampling.census import CensusCollector
+from swaplens.sampling.collectors import Inputs, collectors
+from swaplens.sampling.incidents.annexes import AnnexCollector
+from swaplens.sampling.incidents.episodes import EpisodeCollector
+from swaplens.sampling.incidents.filing import FilingCollector
+from swaplens.sampling.incidents.volumes import VolumeCollector
 from swaplens.sampling.kill_tracker import KillTracker
 from swaplens.sampling.kill_watch import KillWatch
 from swaplens.sampling.memory import MemoryCollector, NodeCollector
+from swaplens.sampling.outlook import OutlookCollector
+from swaplens.sampling.processes import ProcessesCollector
 from tests.support.fake_node import MIB
 from tests.support.programs import eventually
 
@@ -18,16 +30,30 @@ SOURCES = {
     KernelLog: "kernel_log",
     PodCollector: "pods",
     CensusCollector: "cgroups",
+    EvictionCollector: "pods",
     KillWatch: "cgroups",
+    SwappinessCollector: "node",
     NodeCollector: "node",
     MemoryCollector: "cgroups",
+    OutlookCollector: "cgroups",
+    ProcessesCollector: "processes",
     GpuTracker: "gpu",
+    CudaOomCollector: "pods",
     KillTracker: "cgroups",
+    EpisodeCollector: "cgroups",
+    VolumeCollector: "processes",
+    AnnexCollector: "cgroups",
+    FilingCollector: "cgroups",
 }
 
 
 def broken(*_):
     raise RuntimeError("a bug")
+
+
+def test_no_collector_is_left_out_here(node):
+    inputs = Inputs(LiveHost(node.root, follow=False))
+    assert {type(each) for each in collectors(inputs, Vitals())} == SOURCES.keys()
 
 
 @pytest.mark.parametrize("collector", SOURCES)
