@@ -5,10 +5,12 @@ import logging
 import socket
 from contextlib import ExitStack, closing, contextmanager
 from threading import Thread
+from urllib.parse import urlsplit
 
 import pytest
 
-from swaplens.api.server import MAX_HELD_BYTES, Address, Certificate, Response, Server
+from swaplens.api.server import MAX_HELD_BYTES, Address, Certificate, Response, Server, _Handler
+from tests.support.agent import serving
 from tests.support.scripted_server import certificate
 
 
@@ -41,6 +43,34 @@ def test_the_api_is_for_loopback_until_it_is_opened(host, relayed):
         assert (status, b"--api-access any" in said, b"api.access" in said) == (403, True, True)
     with listening(host=host, api_is_open=True) as port:
         assert ask(port, "/api/v1/oom", **relayed) == (200, b"page")
+
+
+@pytest.mark.parametrize(("flags", "status"), [((), 403), (("--api-access", "any"), 200)])
+def test_the_agent_opens_its_api_only_with_the_flag(node, tmp_path, flags, status):
+    with serving(tmp_path, *node.flags, *flags) as agent:
+        port = urlsplit(agent.url).port
+        assert ask(port, "/api/v1/oom", headers={"X-Forwarded-For": "192.0.2.1"})[0] == status
+        assert ask(port, "/api/v1/oom")[0] == 200
+
+
+def test_an_idle_connection_is_closed(monkeypatch):
+    assert _Handler.timeout == 90
+    monkeypatch.setattr(_Handler, "timeout", 0.05)
+    with listening() as port, socket.create_connection(("127.0.0.1", port), 30) as client:
+        assert client.recv(1) == b""
+
+
+def test_a_connection_too_many_takes_the_place_of_the_quietest(monkeypatch):
+    monkeypatch.setattr("swaplens.api.server.MAX_CONNECTIONS", 3)
+    with listening() as port, ExitStack() as clients:
+        oldest, quietest, third, late = (
+            clients.enter_context(closing(http.client.HTTPConnection("127.0.0.1", port, 30)))
+            for _ in range(4)
+        )
+        for client in (oldest, quietest, third, oldest, late, oldest, third):
+            client.request("GET", "/metrics")
+            assert client.getresponse().read() == b"page"
+        assert quietest.sock.recv(1) == b""
 
 
 def test_of_clients_that_do_not_read_the_earliest_are_cut_off():

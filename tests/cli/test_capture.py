@@ -3,12 +3,20 @@ import io
 import json
 import signal
 import tarfile
+from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
-from swaplens.host.archive import MAX_FRAME_SIZE
+from swaplens.collector import Step
+from swaplens.errors import SwaplensError
+from swaplens.host.archive import MAX_FRAME_SIZE, read_archive
+from swaplens.host.live import LiveHost
+from swaplens.model.readings import Moment
+from swaplens.sampling.capture import capture as record
+from swaplens.sampling.collectors import Inputs
 from tests.support.agent import Scrape
-from tests.support.fake_node import MIB, write
+from tests.support.fake_node import KIB, MIB, write
 from tests.support.programs import SWAPLENS, eventually, running, swaplens
 
 MANIFEST = ("manifest.json", b'{"format": 1}')
@@ -97,3 +105,26 @@ def test_an_archive_that_is_cut_short_is_refused(node, tmp_path):
     archive.write_bytes(archive.read_bytes()[:-20])
     done = swaplens("metrics", "--recording", archive)
     assert (done.returncode, done.stdout) == (1, "")
+
+
+def test_recording_ends_before_the_archive_is_too_large_to_read(node, tmp_path, monkeypatch):
+    monkeypatch.setattr("swaplens.host.archive.MAX_FRAME_SIZE", 32 * KIB)
+    monkeypatch.setattr("swaplens.host.archive.MAX_TOTAL_SIZE", 128 * KIB)
+    # In a tar, a frame takes at least 1 KiB.
+    steps = [Step(Moment(node.clock() + second, second), True) for second in range(200)]
+    monkeypatch.setattr("swaplens.sampling.capture.live_steps", lambda *_: steps)
+    archive = tmp_path / "node.tar.gz"
+    with closing(LiveHost(node.root)) as host, archive.open("wb") as file:
+        record(Mock(inputs=Inputs(host)), file, goes_on=lambda _: True, read_more=Mock())
+    assert 64 * KIB < len(gzip.decompress(archive.read_bytes())) <= 128 * KIB
+    assert 1 < len(list(read_archive(archive)[1])) < 128
+
+
+def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("swaplens.host.archive.MAX_TOTAL_SIZE", 100 * KIB)
+    frame = ("frames/0.json", b'{"time": 1, "steady": 1}'.ljust(40 * KIB))
+    _, frames = read_archive(pack(tmp_path / "two.tar.gz", MANIFEST, frame, frame))
+    assert len(list(frames)) == 2
+    _, frames = read_archive(pack(tmp_path / "three.tar.gz", MANIFEST, frame, frame, frame))
+    with pytest.raises(SwaplensError, match="unpacks to over"):
+        list(frames)

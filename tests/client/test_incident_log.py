@@ -27,6 +27,12 @@ def test_only_the_last_incidents_are_kept_unless_an_earlier_one_is_named(monkeyp
     assert (early.id, caveat) == ("a", "")
 
 
+def test_only_as_many_incidents_are_kept_as_fit_the_size(monkeypatch):
+    monkeypatch.setattr(incident_log, "MAX_SIZE", 2500)
+    incidents, caveat = read_log([line(id, advice="x" * 1000) for id in "abcde"], "log")
+    assert ([each.id for each in incidents], "first 3 incidents" in caveat) == (["d", "e"], True)
+
+
 def test_odd_lines_are_counted_and_the_rest_is_read():
     odd = ['{"kind":"oom_incident","count":3}\n', line("newer", format=99), "\ufffd,\n"]
     incidents, caveat = read_log([line("a"), *odd, line("b")], "log")

@@ -5,12 +5,13 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from swaplens.kube import credentials, pod_watch
-from swaplens.kube.client import KubeClient
+from swaplens.kube.client import ApiError, KubeClient
 from swaplens.kube.evictions.node_poll import NodePoll
 from tests.support.agent import serving
 from tests.support.api_server import ApiServer
@@ -197,6 +198,17 @@ def test_retry_after_is_honoured(tmp_path):
     ):
         eventually(lambda: names(watch) == ["web"])
         assert queries[1]["at"] - queries[0]["at"] >= 1
+
+
+def test_pauses_double_up_to_a_cap_that_only_retry_after_passes(monkeypatch):
+    monkeypatch.setattr(pod_watch, "_BACKOFF", (4, 30))
+    monkeypatch.setattr(pod_watch, "random", Mock(uniform=max))
+    refusals = [ApiError("busy", 429) for _ in range(7)]
+    refusals[-2].retry_after, refusals[-1].retry_after = 100, 3600
+    watch, pauses = pod_watch.PodWatch(Mock(get=Mock(side_effect=refusals)), "a"), []
+    watch.stopped = Mock(wait=pauses.append, is_set=lambda: len(pauses) == len(refusals))
+    watch.run()
+    assert pauses == [4, 8, 16, 30, 30, 100, 300]
 
 
 def test_a_connection_that_hangs_is_given_up(tmp_path, monkeypatch):

@@ -74,6 +74,15 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, text, cause):
         pods_of(tmp_path / "pods.json")
 
 
+def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("swaplens.kube.pods_file.MAX_LIST_SIZE", 1 << 20)
+    (tmp_path / "pods.json").write_text('{"items": []}'.ljust(1 << 20))
+    assert pods_of(tmp_path / "pods.json") == []
+    (tmp_path / "pods.json").write_text('{"items": []}'.ljust((1 << 20) + 1))
+    with pytest.raises(SwaplensError, match=r"pods\.json is larger than 1 MiB"):
+        pods_of(tmp_path / "pods.json")
+
+
 def test_a_file_that_turns_bad_keeps_the_last_good_pods(node):
     node.add_pod("web")
     source = PodsFile(node.pods_file, None)

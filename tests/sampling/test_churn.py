@@ -45,3 +45,16 @@ def test_memory_descriptors_and_series_stay_flat(node, watch, monkeypatch):
         tracemalloc.stop()
     assert later == warm
     assert later_blocks - blocks < 100  # Far less than one object for each pod.
+
+
+def test_of_too_many_gone_pods_the_oldest_without_a_kill_go_first(node, watch, monkeypatch):
+    monkeypatch.setattr(roster, "MAX_GONE_PODS", 3)
+    names = ("killed", "first", "second", "third", "fourth")
+    pods = [node.add_pod(name, uid=f"{9 - rank}" * 8) for rank, name in enumerate(names)]
+    agent = watch(node).tick(3)
+    pods[0]["server"].kill()
+    for pod in pods:
+        agent.tick(3)
+        pod.delete()
+    counts = agent.tick(3).scrape.by("pod", "container_oom_kills_total")
+    assert counts == {"killed": 1, "third": 0, "fourth": 0}

@@ -1,6 +1,8 @@
 """The figures of containers, pods, units and the node, from files with known contents."""
 
+import errno
 import math
+import os
 import shutil
 from unittest.mock import Mock
 
@@ -160,6 +162,18 @@ def test_the_ledger_closes(node, watch):
     assert scrape.value("unit_swap_in_bytes_total", unit="kubelet.service") == 3 * PAGE
 
 
+def test_units_past_the_limit_count_as_other(node, watch, monkeypatch):
+    monkeypatch.setattr("swaplens.model.identity.layout.Layout.MAX_UNITS", 2)
+    for unit in (*node.units.values(), FakeCgroup(node, "/user.slice")):
+        unit.set(usage=GIB)
+    node.set_memory(free=60 * GIB)
+    assert watch(node).scrape.by("unit", "unit_memory_usage_bytes") == {
+        "kubelet.service": GIB,
+        "containerd.service": GIB,
+        "other": (64 - 60 - 2) * GIB,
+    }
+
+
 def test_the_kubelet_gives_no_swap_to_a_container_that_earns_it(node, watch):
     node.add_pod("web")["server"].cgroup.set(swap_limit=0)
     assert watch(node).scrape.by("reason", "container_swap_disabled") == {"kubelet_no_swap": 1}
@@ -204,13 +218,16 @@ def test_new_keys_and_another_order_change_nothing(node, watch):
     assert scrape.value("container_memory_file_bytes") is None
 
 
-def test_an_events_file_that_is_briefly_empty_repeats_no_kill(node, watch):
+@pytest.mark.parametrize("damage", ["", "low 0\nhigh 0\nmax 1\noom 1\n"], ids=["empty", "cut"])
+def test_a_bad_events_file_keeps_the_count_and_repeats_no_kill(node, watch, damage):
     victim = node.add_pod("web")["server"]
     victim.kill(group=False, log=None)
     agent = watch(node)
     for cgroup in victim.cgroup.lineage():
-        write(cgroup.folder / "memory.events", "")
-    agent.tick(10)
+        write(cgroup.folder / "memory.events", damage)
+    scrape = agent.tick(10).scrape
+    assert scrape.value("container_oom_kills_total") == scrape.value("pod_oom_kills_total") == 1
+    assert scrape.total("node_oom_kills_total") == 1
     victim.cgroup.count()
     assert agent.tick(10).scrape.total("node_oom_kills_total") == 1
 
@@ -230,6 +247,42 @@ def test_files_and_cgroups_that_are_replaced(node, watch, monkeypatch, has_inoti
     assert agent.tick().scrape.value("container_memory_usage_bytes") == 6 * MIB
     node.add_pod("new")
     assert agent.tick().scrape.value("container_memory_usage_bytes", pod="new") == MIB
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_with_no_inotify_watch_left_cgroups_are_scanned_every_second(
+    node, watch, monkeypatch, caplog, from_the_start
+):
+    agent = None if from_the_start else watch(node).tick(5)
+    refusal = Mock(side_effect=OSError(errno.ENOSPC, "No space left on device"))
+    monkeypatch.setattr("swaplens.host.notifier.INotify.add_watch", refusal)
+    agent = agent or watch(node).tick(5)
+    container = node.add_pod("web")["server"]
+    assert agent.tick().scrape.value("container_memory_usage_bytes") == MIB
+    agent.tick(5)
+    container.end("Error", 1)
+    container.start()  # In the pod's cgroup, which has no watch.
+    container.cgroup.set(usage=6 * MIB)
+    assert agent.tick().scrape.value("container_memory_usage_bytes") == 6 * MIB
+    container.kill(group=False, log=None)
+    scrape = agent.tick().scrape
+    assert scrape.value("container_oom_kills_total") == 1
+    assert scrape.value("source_up", source="cgroups") == 1
+    assert caplog.text.count("max_user_watches") == 1
+
+
+@pytest.mark.parametrize(("hard_limit", "held"), [(100_000, 40), (320 + 24, 24)])
+def test_files_past_the_cap_are_opened_for_each_read(node, watch, monkeypatch, hard_limit, held):
+    monkeypatch.setattr("swaplens.host.live._MAX_HELD", 40)
+    monkeypatch.setattr("resource.getrlimit", lambda _: (hard_limit, hard_limit))
+    cgroups = [node.add_pod(f"pod-{number}")["server"].cgroup for number in range(20)]
+    agent = watch(node).tick(3)
+    for cgroup in cgroups:
+        cgroup.set(swap=MIB)
+    assert agent.tick().scrape.total("container_swap_usage_bytes") == 20 * MIB
+    files = [os.path.realpath(f"/proc/self/fd/{each}") for each in os.listdir("/proc/self/fd")]
+    ours = (f"{node.root}/sys/", f"{node.root}/proc/")
+    assert sum(file.startswith(ours) for file in files) == held
 
 
 def test_what_is_missing_is_said_once_and_the_rest_is_exported(node, watch, caplog):
