@@ -85,6 +85,7 @@ def churn(node, agent):
             time.sleep(2)
             for page in ("oom", "incidents"):  # The largest, and without gzip.
                 agent.get(f"/api/v1/{page}")
+            time.sleep(2)  # So that those count in the peak, and in the RSS only if they are kept.
             pid, scrape = agent.process.pid, agent.scrape
             stored = (node.root / "state/incidents.sqlite3").stat().st_size
             print(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from swaplens.health import Health, Vitals
+from swaplens.model.journal import Entry
 from swaplens.model.readings import Moment
 from swaplens.model.series import Metric
 from swaplens.model.snapshot import Snapshot
@@ -56,7 +57,7 @@ class Published(NamedTuple):
     """All that is known after one step."""
 
     snapshot: Snapshot
-    incidents: tuple[bytes, ...]  # JSON, oldest first.
+    incidents: tuple[Entry, ...]  # The kills, oldest first.
     at: float  # On this process's monotonic clock.
     records: Records  # Other threads may read only those that are immutable.
     metrics: Sequence[tuple[Sequence[Metric[Any]], Any]]  # The collectors' own, with the record.

@@ -108,7 +108,7 @@ class Stepper(Journal):
 
     @property
     def incidents(self):
-        return [json.loads(text) for text in self.published.incidents]
+        return [json.loads(entry.json) for entry in self.published.incidents]
 
     @property
     def page(self):

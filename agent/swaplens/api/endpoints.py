@@ -26,6 +26,7 @@ else:  # For `demo`.
 STALE_SECONDS = 10.0
 _JSON = "application/json"
 _INCIDENTS = "/api/v1/incidents"
+_GZIPPED_KILLS = ("/api/v1/oom", True)  # Slow to make, small to keep, and changed only by a kill.
 _GZIP_BITS = 31  # zlib's largest window, with a gzip header.
 
 
@@ -84,9 +85,9 @@ class Endpoints:
         with self._rendering:
             published = self.published or published
             if published is not (last := self._rendered_from):
-                # The largest page changes only with a kill.
-                kept = "/api/v1/oom" if last and last.incidents == published.incidents else None
-                self._rendered = {key: b for key, b in self._rendered.items() if key[0] == kept}
+                is_current = last and last.incidents == published.incidents
+                kept = _GZIPPED_KILLS if is_current else None
+                self._rendered = {key: b for key, b in self._rendered.items() if key == kept}
                 self._rendered_from = published
             if (body := self._rendered.get((path, takes_gzip))) is None:
                 body = self._rendered[path, takes_gzip] = _body(render(published), takes_gzip)
@@ -130,8 +131,8 @@ def _body(parts: Iterable[bytes], takes_gzip: bool) -> bytes:
 
 def _kills(published: Published) -> Iterable[bytes]:
     yield b"["
-    for index, incident in enumerate(published.incidents):
-        yield b"," + incident if index else incident
+    for index, entry in enumerate(published.incidents):
+        yield b"," + entry.json if index else entry.json
     yield b"]"
 
 

@@ -74,10 +74,9 @@ def _kept(published: Published) -> list[_Unpacker]:
     annexes = {entry.id: entry for entry in entries if entry.cause == kills.CAUSE}
     found: list[tuple[float, _Unpacker]]
     found = [(e.time or 0, partial(_unpacked, e)) for e in entries if e.cause != kills.CAUSE]
-    for text in published.incidents:
-        kill = kills.decode_incident(text)
-        unpack = partial(_unpacked_kill, text, annexes.get(kill.id + ANNEX_SUFFIX))
-        found.append((kill.time.timestamp() if kill.time else 0, unpack))
+    for kill in published.incidents:
+        annex = annexes.get(kill.id + ANNEX_SUFFIX)
+        found.append((kill.time or 0, partial(_unpacked_kill, kill, annex)))
     return [unpack for _, unpack in sorted(found, key=lambda pair: pair[0])]
 
 
@@ -85,8 +84,8 @@ def _unpacked(entry: Entry) -> MemoryIncident:
     return decode_incident(entry.json)
 
 
-def _unpacked_kill(text: bytes, annex: Entry | None) -> MemoryIncident:
-    kill = from_kill(kills.decode_incident(text))
+def _unpacked_kill(entry: Entry, annex: Entry | None) -> MemoryIncident:
+    kill = from_kill(kills.decode_incident(entry.json))
     return _with_annex(kill, _unpacked(annex)) if annex else kill
 
 

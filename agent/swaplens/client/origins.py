@@ -16,6 +16,7 @@ from swaplens.collector import Published
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.stored import decode_incident
 from swaplens.sampling.live import NodeSettings, open_node, sample_once
 from swaplens.sampling.replay import Replay, in_real_time
 from swaplens.sampling.sampler import FULL_SECONDS, TICK_SECONDS
@@ -154,5 +155,5 @@ def _first_with_rates(run: Iterator[Published]) -> Published:
 
 
 def _history(published: Published, top: Top) -> KillHistory:
-    incidents = [msgspec.json.decode(text, type=Incident) for text in published.incidents]
+    incidents = [decode_incident(entry.json) for entry in published.incidents]
     return KillHistory(incidents, top, lambda: published.snapshot.pods)

@@ -71,7 +71,7 @@ class Journal:
 def surplus(entries: Collection[Entry], most: int) -> list[str]:
     """The IDs to drop so that `most` are left: the oldest of whoever has the most.
 
-    That way a crash loop displaces its own incidents and no one else's.
+    That way a crash loop, once it has the most, displaces only its own incidents.
     """
     excess = len(entries) - most
     if excess <= 0:

@@ -30,7 +30,7 @@ _MOST_TRIES = 3  # A kill that still cannot be explained is counted without an e
 
 class KillRecord(Struct, frozen=True):
     kills: Kills = Kills()
-    incidents: tuple[bytes, ...] = ()  # JSON, oldest first.
+    incidents: tuple[Entry, ...] = ()  # Oldest first.
     is_counting: bool = False  # A kill may be half seen.
     killed_pods: Collection[str] = ()  # UIDs.
 
@@ -92,7 +92,7 @@ class KillTracker(Collector[KillRecord]):
         self._looks = 0
         self._has_new_names = True
         self._is_unsaved = False
-        self._served = tuple(entry.json for entry in self._entries.values())
+        self._served = tuple(self._entries.values())
 
     def _count_from_incidents(self) -> None:
         """With the counts lost, earlier boots' kills are known only from their incidents."""
@@ -208,14 +208,13 @@ class KillTracker(Collector[KillRecord]):
         self._record = KillRecord(kills, self._served, killed_pods=self._tally.pods.keys())
         if self._is_unsaved:
             state = stored.encode_state(self._ledger, self._tally)
-            kept = Kept(tuple(self._entries.values()), state)
-            self._journal.record(stored.COLLECTOR, kept, self._news)
+            self._journal.record(stored.COLLECTOR, Kept(self._served, state), self._news)
             self._news, self._is_unsaved = [], False
 
     def _close_old(self) -> None:
         for key in surplus(self._entries.values(), MAX_INCIDENTS):
             del self._entries[key]
-        self._served = tuple(entry.json for entry in self._entries.values())
+        self._served = tuple(self._entries.values())
         ledger = self._ledger
         ledger.kills = [k for k in ledger.kills if k.id in self._entries or not k.counted_on]
         ledger.trim()

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile
 from pathlib import Path
 
-import msgspec
-
 from swaplens.collector import Published, Step
 from swaplens.errors import SwaplensError
 from swaplens.host.archive import read_archive
 from swaplens.host.capture import ReplayedHost
-from swaplens.model.oom.incident import Incident
+from swaplens.model.oom.stored import decode_incident
 from swaplens.model.readings import Moment
 from swaplens.sampling.collectors import Inputs
 from swaplens.sampling.kill_watch import LOOK_SECONDS
@@ -73,5 +71,5 @@ def from_first_kill(path: Path) -> Iterator[Published]:
 def _is_early(published: Published) -> bool:
     if published.snapshot.memory.node.thrash is None or not published.incidents:
         return True
-    history = msgspec.json.decode(published.incidents[-1], type=Incident).history
+    history = decode_incident(published.incidents[-1].json).history
     return history is None or len(history.seconds) < _WORTH_A_CHART

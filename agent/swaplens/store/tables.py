@@ -29,14 +29,13 @@ class _Decoders(NamedTuple):
 
     incident: Callable[[bytes], object]
     state: Callable[[bytes], object]
-    is_packed: bool = False  # In memory. On disk every incident is plain JSON.
 
 
 # Rows of any other collector are left as they are.
 _COLLECTORS = {
     kills.COLLECTOR: _Decoders(kills.decode_incident, kills.decode_state),
     eviction.COLLECTOR: _Decoders(others.decode_incident, eviction.decode_count),
-    others.COLLECTOR: _Decoders(others.decode_incident, others.decode_state, is_packed=True),
+    others.COLLECTOR: _Decoders(others.decode_incident, others.decode_state),
 }
 
 
@@ -67,7 +66,7 @@ def _migrate_format_1(database: sqlite3.Connection) -> None:
         entry = Entry(key, kills.CAUSE, "", None, None, text)
         with suppress(ValueError):
             incident = kills.decode_incident(text)
-            entry = kills.entry_of(incident)._replace(body=text)
+            entry = kills.entry_of(incident)._replace(body=text, is_packed=False)
             counted_on[key] = Attribution(incident.unit, incident.pod_uid, incident.container)
         entries.append(entry)
     (state,) = database.execute("SELECT CAST(json AS BLOB) FROM state").fetchone() or [None]
@@ -92,8 +91,7 @@ def read(database: sqlite3.Connection) -> tuple[dict[str, Kept], int]:
             " WHERE collector = ? ORDER BY position",
             [collector],
         )
-        plain = (Entry(*row) for row in rows)
-        entries = tuple(map(Entry.packed, plain) if decoders.is_packed else plain)
+        entries = tuple(Entry(*row).packed() for row in rows)
         (state,) = database.execute(
             "SELECT CAST(json AS BLOB) FROM states WHERE collector = ?", [collector]
         ).fetchone() or [None]

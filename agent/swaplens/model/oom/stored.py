@@ -111,7 +111,8 @@ def entry_of(incident: Incident) -> Entry:
     name = incident.workload or incident.pod
     owner = f"{incident.namespace}/{name}" if name else incident.subject
     time = incident.time.timestamp() if incident.time else None
-    return Entry(incident.id, CAUSE, owner, time, end=time, body=msgspec.json.encode(incident))
+    body = msgspec.json.encode(incident)
+    return Entry(incident.id, CAUSE, owner, time, end=time, body=body).packed()
 
 
 def decode_incident(text: bytes) -> Incident:

@@ -7,6 +7,7 @@ from swaplens.health import Health
 from swaplens.model.incidents.desk import Desk
 from swaplens.model.incidents.schema import MemoryIncident, ProcessUse
 from swaplens.model.incidents.stored import ANNEX_SUFFIX
+from swaplens.model.journal import Entry
 from swaplens.model.oom.stored import decode_incident
 from swaplens.sampling.kill_tracker import KillRecord
 from swaplens.sampling.kill_watch import KillSigns
@@ -15,7 +16,7 @@ _MOST_AT_ONCE = 100  # More reports than the kernel's log holds.
 
 
 class Annexed(Struct, frozen=True):
-    kills: tuple[bytes, ...] = ()  # Those that have been looked at.
+    kills: tuple[Entry, ...] = ()  # Those that have been looked at.
 
 
 class AnnexCollector(Collector[Annexed]):
@@ -34,12 +35,12 @@ class AnnexCollector(Collector[Annexed]):
         if kills is done.kills:
             return done
         seen = set(done.kills)
-        for text in [text for text in kills if text not in seen][-_MOST_AT_ONCE:]:
-            self._annex(text)
+        for entry in [entry for entry in kills if entry not in seen][-_MOST_AT_ONCE:]:
+            self._annex(entry)
         return Annexed(kills)
 
-    def _annex(self, text: bytes) -> None:
-        kill = decode_incident(text)
+    def _annex(self, entry: Entry) -> None:
+        kill = decode_incident(entry.json)
         victim = kill.victim
         tasks = self._tasks.get((victim.pid, victim.anon_bytes), ()) if victim else ()
         annex = MemoryIncident(
