@@ -10,6 +10,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from swaplens.api.incidents import incident_page
 from swaplens.model.incidents.desk import Desk
 from swaplens.model.incidents.schema import MemoryIncident, clock_time
 from swaplens.model.journal import Entry, Kept
@@ -123,6 +124,19 @@ def test_one_bad_row_costs_only_that_row(node, watch, tmp_path, eight_kills, tab
     assert (agent.incidents, agent.news) == (earlier.incidents[-left:], [])
     assert sql(tmp_path, "SELECT json FROM damaged") == [(b"{\xff",)]
     assert (store.health.status.up, store.health.status.errors) == (True, 1)
+
+
+@pytest.mark.parametrize("damage", ["time = 'x'", "\"end\" = x'00'", "id = CAST(id AS BLOB)"])
+def test_a_row_with_a_column_of_the_wrong_type_is_bad_too(
+    node, watch, tmp_path, eight_kills, damage
+):
+    _, earlier = eight_kills
+    first = "WHERE rowid = (SELECT min(rowid) FROM incidents)"
+    sql(tmp_path, f"UPDATE incidents SET {damage} {first}")
+    agent = watch(node, store=store_in(tmp_path)).tick(3)
+    assert (total(agent), agent.incidents) == (8, earlier.incidents[1:])
+    assert len(incident_page(agent.published, None).incidents) == 7
+    assert len(sql(tmp_path, "SELECT json FROM damaged")) == 1
 
 
 def test_a_store_that_is_locked_at_start_is_taken_up_later(

@@ -22,6 +22,9 @@ _TABLES = (
     "CREATE TABLE states (collector TEXT PRIMARY KEY, writer TEXT NOT NULL, json TEXT NOT NULL)",
     "CREATE TABLE damaged (json BLOB)",
 )
+# SQLite lets a column hold a value of any type.
+_HAS_SOUND_COLUMNS = """typeof(id) = 'text' AND typeof(time) IN ('real', 'null')
+    AND typeof("end") IN ('real', 'null')"""
 
 
 class _Decoders(NamedTuple):
@@ -103,12 +106,15 @@ def read(database: sqlite3.Connection) -> tuple[dict[str, Kept], int]:
 def _set_bad_rows_aside(
     database: sqlite3.Connection, table: str, collector: str, decode: Callable[[bytes], object]
 ) -> None:
-    query = f"SELECT rowid, CAST(json AS BLOB) FROM {table} WHERE collector = ?"
+    check = _HAS_SOUND_COLUMNS if table == "incidents" else "TRUE"
+    query = f"SELECT rowid, CAST(json AS BLOB), {check} FROM {table} WHERE collector = ?"
     bad = []
-    for row, text in database.execute(query, [collector]):
+    for row, text, is_sound in database.execute(query, [collector]):
         try:
             decode(text)
         except ValueError:
+            is_sound = False
+        if not is_sound:
             bad.append((row, text))
     for row, text in bad:
         database.execute("INSERT INTO damaged VALUES (?)", [text])
