@@ -228,7 +228,7 @@ def test_rights_are_asked_of_a_real_api_server(node, tmp_path):
         flags += ["--kubeconfig", api.kubeconfig("agent")]
         ((name, text),) = complaints(*flags).items()
         assert name == "RBAC"
-        assert "may not list pods, watch pods, create events" in text
+        assert "may not list pods, watch pods, get nodes, create events" in text
 
         # The fix is applied as it is printed.
         only_pods = complaints(*flags, "--no-events")["RBAC"].partition("rules: ")[2]

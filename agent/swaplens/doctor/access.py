@@ -19,7 +19,7 @@ class _Review(msgspec.Struct):
 
 
 def agent_rights(*, events: bool) -> list[str]:
-    return ["list pods", "watch pods", *(["create events"] if events else [])]
+    return ["list pods", "watch pods", "get nodes", *(["create events"] if events else [])]
 
 
 def review_access(client: KubeClient, rights: Sequence[str]) -> Access:
