@@ -170,6 +170,11 @@ def test_a_starved_server_thrashes_on_files_and_shows_what_it_needs(tmp_path):
 
 
 def test_under_swappiness_0_the_headroom_is_what_fits_before_the_kill():
+    def has_started(seen, files):
+        """The agent's first readings are of the runtime's init process, which is larger."""
+        assert MIB < files["anon"] < 4 * MIB
+        assert seen.get("memory_anon_bytes") == files["anon"]
+
     grow = "held = []\nwhile True: held.append(b'x' * (1 << 20)); print(len(held), flush=True)"
     wait = "import os, time\nwhile not os.path.exists('/dev/shm/go'): time.sleep(1)\n"
     container = workloads.container("server", wait + grow, "120Mi", "128Mi")  # Earns 31 MiB.
@@ -179,7 +184,7 @@ def test_under_swappiness_0_the_headroom_is_what_fits_before_the_kill():
         node.kubectl("wait", "--for=condition=Ready", "pod/no-swap", "--timeout=300s")
         pod = node.pods()["no-swap"]
         eventually(lambda: agent.scrape().value("node_swappiness") == 0, 60, 2)
-        eventually(lambda: figures(pod).get("memory_anon_bytes", 0) > MIB, 60, 2)
+        holds(has_started, pod)
         headroom = figures(pod)["headroom_bytes"]
         assert kernel(pod)["swap.max"] > 24 * MIB
         node.ssh(f"cd /var/lib/kubelet/pods/{pod['metadata']['uid']}/volumes/*/shm && touch go")

@@ -118,7 +118,8 @@ def test_no_child_joins_one_in_uninterruptible_sleep(lab, tmp_path):
         for _ in range(5):  # Long enough for a retry.
             time.sleep(2)
             scrape = agent.scrape()
-            assert "gpu_uuid" not in scrape.text
+            left = {sample.name for sample in scrape.samples if "gpu_uuid" in sample.labels}
+            assert left == {"swaplens_gpu_info", "swaplens_gpu_xid_errors_total"}
             assert scrape.value("container_memory_usage_bytes", container="vllm")
             assert set(pids("nvml_child")) <= {child}
         assert "D" in node.ssh(f"ps -L -o state= -p {child}")
