@@ -106,7 +106,8 @@ def test_a_kill_becomes_a_warning_event_at_a_limited_rate(api, node, tmp_path):
     ]
 
     def events():
-        return api.call("GET", "/api/v1/namespaces/default/events")["items"]
+        """An API server that was killed while it started may add one of its own."""
+        return api.call("GET", "/api/v1/events?fieldSelector=source=swaplens")["items"]
 
     pod["server"].kill(group=False, at=time.time() - 900)
     with serving(tmp_path / "off", *flags, "--no-events") as agent:
