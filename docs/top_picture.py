@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from swaplens.cli.demo import BUNDLED
-from swaplens.client.origins import CaptureOrigin
+from swaplens.client.sampled import CaptureOrigin
 from swaplens.logs import hide_log
 from swaplens.views.terminal import Page
 from swaplens.views.top import TopView

@@ -127,3 +127,13 @@ def test_each_command_has_examples_and_a_version(command):
 def test_the_agent_loads_no_view():
     check = "import sys, swaplens.cli.serve; sys.exit('rich' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize("command", ["why", "top", "oom"])
+def test_a_command_that_asks_an_agent_loads_no_sampler(node, tmp_path, command):
+    flags = ["--once"] * (command == "top")
+    with serving(tmp_path, *node.flags) as agent:
+        words = ["-X", "importtime", "-m", "swaplens", command, "--url", agent.url, *flags]
+        done = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
+    assert "swaplens.client.agent_api" in done.stderr
+    assert "swaplens.sampling.sampler" not in done.stderr

@@ -17,8 +17,9 @@ from swaplens.doctor.examination import examine
 from swaplens.errors import SwaplensError
 from swaplens.logs import show_log
 from swaplens.sampling.capture import capture
-from swaplens.sampling.live import NodeSettings, open_node
+from swaplens.sampling.live import open_node
 from swaplens.sampling.sampler import TICK_SECONDS
+from swaplens.sampling.settings import NodeSettings
 
 MAX_SECONDS = 3600
 

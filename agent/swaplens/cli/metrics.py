@@ -7,8 +7,9 @@ import click
 from swaplens.api.exposition import Exposition
 from swaplens.cli.node import node_options, recording_option
 from swaplens.logs import show_log
-from swaplens.sampling.live import NodeSettings, sample_once
+from swaplens.sampling.live import sample_once
 from swaplens.sampling.replay import Replay
+from swaplens.sampling.settings import NodeSettings
 
 
 @click.command("metrics")

@@ -6,7 +6,7 @@ from typing import Any
 
 from swaplens.cli.options import option
 from swaplens.cli.values import PATH
-from swaplens.sampling.live import NodeSettings
+from swaplens.sampling.settings import NodeSettings
 
 _FLAGS = [
     option("--host-root", type=PATH, default="/", metavar="DIR",

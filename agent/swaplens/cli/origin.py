@@ -13,9 +13,9 @@ from swaplens.cli.cluster import CLUSTER_FLAGS, ClusterFlags, is_plugin
 from swaplens.cli.node import node_options, recording_option
 from swaplens.cli.options import option
 from swaplens.cli.values import PATH
-from swaplens.client.origins import AgentOrigin, CaptureOrigin, NodeOrigin, Origin
+from swaplens.client.origins import AgentOrigin, Origin
 from swaplens.errors import SwaplensError, UsageError
-from swaplens.sampling.live import NodeSettings
+from swaplens.sampling.settings import NodeSettings
 
 if TYPE_CHECKING:
     from swaplens.client.cluster.fleet import Fleet
@@ -72,6 +72,7 @@ class OriginFlags(NamedTuple):
         """With `announce`, say on standard error what a search for the default found."""
         chosen = chosen_flag("recording", "url")
         if chosen == "recording" and self.recording:
+            from swaplens.client.sampled import CaptureOrigin
             from swaplens.views.terminal import with_progress
 
             return CaptureOrigin(
@@ -80,15 +81,20 @@ class OriginFlags(NamedTuple):
         if chosen == "url":
             return AgentOrigin(self.url or "", self.ca_file, self.insecure)
         if chosen:
-            return NodeOrigin(self.node)
+            return self._node_origin()
         found: Origin = AgentOrigin(DEFAULT_ADDRESS)
         try:
             found.top()
         except SwaplensError:
-            found = NodeOrigin(self.node, f" (no agent answers at {DEFAULT_ADDRESS})")
+            found = self._node_origin(f" (no agent answers at {DEFAULT_ADDRESS})")
         if announce:
             click.echo(f"swaplens: reading {found.name}", err=True)
         return found
+
+    def _node_origin(self, remark: str = "") -> Origin:
+        from swaplens.client.sampled import NodeOrigin  # The sampler is slow to import.
+
+        return NodeOrigin(self.node, remark)
 
 
 def origin_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ from swaplens.cli.options import option
 from swaplens.cli.values import PATH
 from swaplens.errors import SwaplensError
 from swaplens.logs import show_agent_log
-from swaplens.sampling.live import NodeSettings
+from swaplens.sampling.settings import NodeSettings
 
 
 @click.command("serve")

@@ -15,8 +15,9 @@ from swaplens.doctor.source_checks import SOURCE_CHECKS, running_agent
 from swaplens.doctor.swap_checks import SWAP_CHECKS
 from swaplens.doctor.swap_devices import DEVICE_CHECKS
 from swaplens.errors import SwaplensError
-from swaplens.sampling.live import NodeSettings, open_node
+from swaplens.sampling.live import open_node
 from swaplens.sampling.replay import Replay
+from swaplens.sampling.settings import NodeSettings
 
 if TYPE_CHECKING:
     from swaplens.client.agent_api import AgentPages

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from swaplens.collector import Published
@@ -18,20 +17,11 @@ from swaplens.kube.pods_file import PodsFile
 from swaplens.logs import log
 from swaplens.sampling.collectors import Inputs
 from swaplens.sampling.sampler import Sampler, live_steps
+from swaplens.sampling.settings import NodeSettings
 
 _FIRST_LIST_SECONDS = 5.0
 _FIRST_POLL_SECONDS = 2.0  # The agent starts without its GPUs after this.
 _ONLY_POLL = Pace(deadline=10.0)
-
-
-class NodeSettings(NamedTuple):
-    host_root: Path
-    node_name: str | None
-    kubeconfig: Path | None
-    pods_file: Path | None
-    pod_logs: bool
-    kernel_log: bool
-    gpu: bool
 
 
 class LiveNode(NamedTuple):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from swaplens.client.agent_api import AgentPages
 from swaplens.client.incident_log import LineProgress, log_name, open_log, read_incidents
-from swaplens.client.origins import AgentOrigin, CaptureOrigin, NodeOrigin, Origin
+from swaplens.client.origins import AgentOrigin, Origin
 from swaplens.client.selection import has_the_latest
 from swaplens.client.why.accounts import Account, Inquiry, ask_agent, read_logged, read_published
 from swaplens.client.why.answer import Findings
@@ -30,6 +30,8 @@ def ask_origin(origin: Origin, inquiry: Inquiry) -> Findings:
     if isinstance(origin, AgentOrigin):
         account = ask_agent(origin.api, inquiry)
     else:
+        from swaplens.client.sampled import CaptureOrigin, NodeOrigin
+
         assert isinstance(origin, CaptureOrigin | NodeOrigin)
         is_capture = isinstance(origin, CaptureOrigin)
         account = read_published(origin.published(), inquiry, is_capture=is_capture)
