@@ -114,7 +114,7 @@ def test_no_child_joins_one_in_uninterruptible_sleep(lab, tmp_path):
     try:
         frozen = time.monotonic()
         eventually(lambda: not is_up(), 45, 1)
-        print(f"GPU series vanished after {time.monotonic() - frozen:.0f} s")
+        print(f"VRAM series vanished after {time.monotonic() - frozen:.0f} s")
         for _ in range(5):  # Long enough for a retry.
             time.sleep(2)
             scrape = agent.scrape()
