@@ -9,6 +9,9 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from swaplens.advise.history.prometheus import Prometheus
+from swaplens.errors import SwaplensError
+from swaplens.net.tls import ClientTls
 from tests.support.history import GIB, Node, Run, backfill, serving
 from tests.support.programs import free_port, require
 from tests.support.specs import advised, refusal
@@ -21,9 +24,11 @@ def gateway():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            server.fields |= form.keys()
             server.seen.append((self.path, self.headers))
             status, body = server.answer
+            if unknown := server.is_strict and form.keys() - {"query", "time"}:
+                server.refusals += 1
+                status, body = 400, {"error": {"code": 400, "message": f"Unknown name {unknown}"}}
             self.send_response(status)
             self.send_header("Location", f"{server.url}/login?state=1")
             self.end_headers()
@@ -34,7 +39,7 @@ def gateway():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
-        server.answer, server.fields = (200, EMPTY), set()
+        server.answer, server.is_strict, server.refusals = (200, EMPTY), False, 0
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -66,7 +71,22 @@ def test_token_tenant_and_path(gateway, tmp_path):
     assert {(path, h["Authorization"], h["X-Scope-OrgID"]) for path, h in gateway.seen} == {
         ("/prometheus/api/v1/query", "Bearer hunter2", "ml")
     }
-    assert gateway.fields == {"query", "time"}  # Google refuses Thanos's partial_response.
+
+
+def test_a_server_that_refuses_unknown_fields_as_google_does(gateway):
+    gateway.is_strict = True
+    server = Prometheus(gateway.url, headers={}, tls=ClientTls())
+    assert [server.query("up", 0) for _ in range(3)] == [[], [], []]
+    assert (gateway.refusals, len(gateway.seen)) == (1, 4)
+
+
+def test_a_bad_query_is_not_taken_for_a_refused_field(gateway):
+    server = Prometheus(gateway.url, headers={}, tls=ClientTls())
+    gateway.answer = 400, {"status": "error", "error": "parse error"}
+    with pytest.raises(SwaplensError, match="400: parse error"):
+        server.query("(", 0)
+    gateway.answer, gateway.is_strict = (200, EMPTY), True
+    assert (server.query("up", 0), gateway.refusals) == ([], 1)
 
 
 def test_credentials_are_never_printed(gateway):

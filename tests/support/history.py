@@ -203,6 +203,8 @@ def victoria_metrics(folder, series, end, span, interval):
         require("victoria-metrics"),
         *(f"-storageDataPath={folder}/data", f"-httpListenAddr={address}"),
         *("-retentionPeriod=100y", "-memory.allowedBytes=512MiB"),
+        # It moves a query this near to now back in time. At 30 s, a test would seldom meet that.
+        "-search.latencyOffset=1h",
     ]
 
     def ask(path, body=None):

@@ -1,6 +1,6 @@
 """Instant queries to the HTTP API of Prometheus, or of a server that speaks it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from math import isfinite
 from typing import NamedTuple
@@ -61,6 +61,9 @@ class Prometheus:
         self._http = HttpClient(address, tls=tls, connections=CONNECTIONS)
         self._headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
         self._progress = progress
+        # Without this, VictoriaMetrics moves a query for the last 30 s back to before them. A
+        # subquery then loses its last step, with any kill or thrash in it.
+        self._hints = {"nocache": 1}
         self.url = self._http.url
 
     def query(self, promql: str, time: float) -> list[QueryRow]:
@@ -87,11 +90,12 @@ class Prometheus:
         ]
 
     def _ask(self, promql: str, time: float, timeout: float = TIMEOUT) -> list[_Row]:
-        # No other field: Google refuses those that it does not know.
-        form = urlencode({"query": promql, "time": time}).encode()
-        request = Request("/api/v1/query", body=form, headers=self._headers, timeout=timeout)
-        with self._http.send(request) as response:
-            body = response.read(LARGEST_ANSWER)
+        fields, hints = {"query": promql, "time": time}, self._hints
+        response, body = self._post(fields | hints, timeout)
+        if hints and response.status == 400:  # Google refuses fields that it does not know.
+            response, body = self._post(fields, timeout)
+            if response.status == 200:
+                self._hints = {}
         try:
             answer = msgspec.json.decode(body, type=_Answer)
         except msgspec.DecodeError:
@@ -106,6 +110,12 @@ class Prometheus:
             cause = gaps[0] if gaps else "some of its storage nodes did not answer"
             raise SwaplensError(f"{self.url} gave only part of the history: {cause}")
         return answer.data.result or []
+
+    def _post(self, fields: Mapping[str, object], timeout: float) -> tuple[Reply, bytes]:
+        form = urlencode(fields).encode()
+        request = Request("/api/v1/query", body=form, headers=self._headers, timeout=timeout)
+        with self._http.send(request) as response:
+            return response, response.read(LARGEST_ANSWER)
 
 
 def _explain(response: Reply) -> str:
