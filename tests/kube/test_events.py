@@ -7,7 +7,7 @@ import pytest
 from swaplens.health import Vitals
 from swaplens.kube import events
 from swaplens.kube.client import KubeClient
-from swaplens.model.journal import Entry, News, Notice
+from swaplens.model.journal import Entry, News, Notice, pack
 from swaplens.store.output import LineWriter
 from swaplens.store.sinks import Sinks
 from tests.kube.test_pod_watch import allow
@@ -30,7 +30,7 @@ def started(api, user="admin"):
 
 def tell(writer, incident, pod, namespace="default"):
     notice = Notice("node", namespace, pod, pod, "server", "OOMKilled", "OOM kill")
-    writer.add(News(Entry(incident, "oom_kill", pod, time.time(), None, b"{}"), notice))
+    writer.add(News(Entry(incident, "oom_kill", pod, time.time(), None, pack(b"{}")), notice))
     writer.flush(60)
 
 

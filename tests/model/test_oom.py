@@ -6,7 +6,7 @@ import pytest
 
 from swaplens.model.identity.layout import Layout, lineage
 from swaplens.model.identity.pods import ContainerSpec
-from swaplens.model.journal import Entry, surplus
+from swaplens.model.journal import Entry, pack, surplus
 from swaplens.model.oom.advice import advice_for
 from swaplens.model.oom.incident import Incident, MakeUp
 from swaplens.model.oom.ledger import Count, Kill, Ledger
@@ -161,7 +161,7 @@ def test_shared_memory_is_blamed_only_for_its_share(
 
 def test_among_small_owners_the_oldest_incident_goes_first():
     def entries(owners):
-        return [Entry(f"{o}{n}", "oom_kill", o, n, n, b"") for n, o in enumerate(owners)]
+        return [Entry(f"{o}{n}", "oom_kill", o, n, n, pack(b"")) for n, o in enumerate(owners)]
 
     assert surplus(entries("abbb"), 3) == ["a0"]
     assert surplus(entries("a" + "b" * 13), 10) == ["b1", "b2", "b3", "a0"]

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from swaplens.health import Vitals
-from swaplens.model.journal import Entry, Kept, News
+from swaplens.model.journal import Entry, Kept, News, pack
 from swaplens.store import output, sinks
 from tests.support.agent import serving
 from tests.support.programs import eventually
@@ -17,7 +17,7 @@ from tests.support.programs import eventually
 
 def news(number):
     text = json.dumps({"id": number, "padding": "x" * 5000}).encode()
-    return News(Entry(str(number), "oom_kill", "web", 0, 0, text), None)
+    return News(Entry(str(number), "oom_kill", "web", 0, 0, pack(text)), None)
 
 
 @pytest.fixture

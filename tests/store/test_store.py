@@ -13,7 +13,7 @@ import pytest
 from swaplens.api.incidents import incident_page
 from swaplens.model.incidents.desk import Desk
 from swaplens.model.incidents.schema import MemoryIncident, clock_time
-from swaplens.model.journal import Entry, Kept
+from swaplens.model.journal import Entry, Kept, pack
 from swaplens.model.oom.stored import decode_incident, decode_state, encode_state, entry_of
 from swaplens.sampling import collectors
 from swaplens.sampling.incidents import filing
@@ -247,7 +247,8 @@ def test_a_second_collector_keeps_incidents_that_grow_and_end(node, watch, tmp_p
     store, victim = store_in(tmp_path), node.add_pod("web")["server"]
     agent = watch(node, store=store)
     for end in (None, 160.0):
-        episode = Entry("episode-1", "swap_thrash", "default/web", 100.0, end, b"[%d]" % (end or 0))
+        packed = pack(b"[%d]" % (end or 0))
+        episode = Entry("episode-1", "swap_thrash", "default/web", 100.0, end, packed)
         store.save("episodes", Kept((episode,), b"{}"))
         kill_workers(victim, agent, 1)
         assert sql(tmp_path, "SELECT end FROM incidents WHERE cause = 'swap_thrash'") == [(end,)]

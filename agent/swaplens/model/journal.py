@@ -3,9 +3,16 @@
 import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NewType
 
 _FAIR_SHARE = 10  # Owners with no more incidents than this lose them only by age.
+
+PackedJson = NewType("PackedJson", bytes)
+
+
+def pack(text: bytes) -> PackedJson:
+    """The same in a third of the memory."""
+    return PackedJson(zlib.compress(text))
 
 
 class Entry(NamedTuple):
@@ -16,16 +23,11 @@ class Entry(NamedTuple):
     owner: str  # The workload, pod or service.
     time: float | None
     end: float | None  # None while it lasts, or where its time is unknown.
-    body: bytes
-    is_packed: bool = False
+    packed: PackedJson
 
     @property
     def json(self) -> bytes:
-        return zlib.decompress(self.body) if self.is_packed else self.body
-
-    def packed(self) -> "Entry":
-        """The same in a third of the memory."""
-        return self._replace(body=zlib.compress(self.json), is_packed=True)
+        return zlib.decompress(self.packed)
 
 
 class Notice(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from swaplens.model.incidents import eviction
 from swaplens.model.incidents import stored as others
-from swaplens.model.journal import Entry, Kept
+from swaplens.model.journal import Entry, Kept, pack
 from swaplens.model.oom import stored as kills
 from swaplens.model.oom.ledger import Attribution
 
@@ -66,10 +66,10 @@ def _migrate_format_1(database: sqlite3.Connection) -> None:
     entries, counted_on = [], {}
     rows = database.execute("SELECT id, CAST(json AS BLOB) FROM incidents_1 ORDER BY position")
     for key, text in rows.fetchall():
-        entry = Entry(key, kills.CAUSE, "", None, None, text)
+        entry = Entry(key, kills.CAUSE, "", None, None, pack(text))
         with suppress(ValueError):
             incident = kills.decode_incident(text)
-            entry = kills.entry_of(incident)._replace(body=text, is_packed=False)
+            entry = kills.entry_of(incident)._replace(packed=entry.packed)
             counted_on[key] = Attribution(incident.unit, incident.pod_uid, incident.container)
         entries.append(entry)
     (state,) = database.execute("SELECT CAST(json AS BLOB) FROM state").fetchone() or [None]
@@ -87,14 +87,14 @@ def read(database: sqlite3.Connection) -> tuple[dict[str, Kept], int]:
     """What each collector kept, and how many rows were moved to the table `damaged`."""
     found, changes = {}, database.total_changes
     for collector, decoders in _COLLECTORS.items():
-        for table, decode in (("incidents", decoders.incident), ("states", decoders.state)):
-            _set_bad_rows_aside(database, table, collector, decode)
+        _set_bad_rows_aside(database, "incidents", collector, decoders.incident, _HAS_SOUND_COLUMNS)
+        _set_bad_rows_aside(database, "states", collector, decoders.state)
         rows = database.execute(
             'SELECT id, cause, owner, time, "end", CAST(json AS BLOB) FROM incidents'
             " WHERE collector = ? ORDER BY position",
             [collector],
         )
-        entries = tuple(Entry(*row).packed() for row in rows)
+        entries = tuple(Entry._make((*columns, pack(text))) for *columns, text in rows)
         (state,) = database.execute(
             "SELECT CAST(json AS BLOB) FROM states WHERE collector = ?", [collector]
         ).fetchone() or [None]
@@ -104,10 +104,13 @@ def read(database: sqlite3.Connection) -> tuple[dict[str, Kept], int]:
 
 
 def _set_bad_rows_aside(
-    database: sqlite3.Connection, table: str, collector: str, decode: Callable[[bytes], object]
+    database: sqlite3.Connection,
+    table: str,
+    collector: str,
+    decode: Callable[[bytes], object],
+    condition: str = "TRUE",
 ) -> None:
-    check = _HAS_SOUND_COLUMNS if table == "incidents" else "TRUE"
-    query = f"SELECT rowid, CAST(json AS BLOB), {check} FROM {table} WHERE collector = ?"
+    query = f"SELECT rowid, CAST(json AS BLOB), {condition} FROM {table} WHERE collector = ?"
     bad = []
     for row, text, is_sound in database.execute(query, [collector]):
         try:

@@ -3,7 +3,7 @@
 from msgspec import Struct, json
 
 from swaplens.model.incidents.schema import Cause, MemoryIncident, WatchedSpan
-from swaplens.model.journal import Entry, Notice
+from swaplens.model.journal import Entry, Notice, pack
 
 COLLECTOR = "incidents"
 # A kill's culprits and processes are no part of its own format, so they are filed beside it.
@@ -43,8 +43,8 @@ def entry_of(incident: MemoryIncident) -> Entry:
         owner=f"{incident.namespace}/{name}" if name else incident.subject,
         time=incident.time.timestamp() if incident.time else None,
         end=incident.end.timestamp() if incident.end else None,
-        body=json.encode(incident),
-    ).packed()
+        packed=pack(json.encode(incident)),
+    )
 
 
 def notice_of(incident: MemoryIncident, api_uid: str | None) -> Notice | None:

@@ -7,7 +7,7 @@ default. The records that the model works on are free to change.
 import msgspec
 from msgspec import Struct
 
-from swaplens.model.journal import Entry
+from swaplens.model.journal import Entry, pack
 from swaplens.model.oom.incident import Incident
 from swaplens.model.oom.ledger import Attribution, Count, Kill, Ledger
 from swaplens.model.oom.report import Charged, KilledProcess, Report
@@ -111,8 +111,8 @@ def entry_of(incident: Incident) -> Entry:
     name = incident.workload or incident.pod
     owner = f"{incident.namespace}/{name}" if name else incident.subject
     time = incident.time.timestamp() if incident.time else None
-    body = msgspec.json.encode(incident)
-    return Entry(incident.id, CAUSE, owner, time, end=time, body=body).packed()
+    packed = pack(msgspec.json.encode(incident))
+    return Entry(incident.id, CAUSE, owner, time, end=time, packed=packed)
 
 
 def decode_incident(text: bytes) -> Incident:
