@@ -129,7 +129,7 @@ def test_the_agent_loads_no_view():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
-@pytest.mark.parametrize("command", ["why", "top", "oom"])
+@pytest.mark.parametrize("command", ["why", "top", "oom", "doctor"])
 def test_a_command_that_asks_an_agent_loads_no_sampler(node, tmp_path, command):
     flags = ["--once"] * (command == "top")
     with serving(tmp_path, *node.flags) as agent:

@@ -37,7 +37,7 @@ def command(origin: OriginFlags, output: str, events: bool, prometheus: str | No
       swaplens doctor --recording node.tar.gz
     """
     from swaplens.client.agent_api import AgentApi
-    from swaplens.doctor.checkup import ask_for_checks, check_agent, check_capture, check_node
+    from swaplens.doctor.remote import ask_for_checks, check_agent
     from swaplens.views.doctor import doctor_lines
     from swaplens.views.terminal import Terminal, show_json
 
@@ -47,10 +47,14 @@ def command(origin: OriginFlags, output: str, events: bool, prometheus: str | No
         return
     api = AgentApi(origin.url, origin.ca_file, origin.insecure) if origin.url else None
     if origin.recording:
+        from swaplens.doctor.checkup import check_capture
+
         checks = check_capture(origin.recording)
     elif api and origin.names_other_node():
         checks = ask_for_checks(api)
     else:
+        from swaplens.doctor.checkup import check_node
+
         checks = [*([check_agent(api)] if api else []), *check_node(origin.node, events=events)]
     if output == "json":
         show_json(checks)
@@ -63,8 +67,8 @@ def command(origin: OriginFlags, output: str, events: bool, prometheus: str | No
 
 def _check_cluster(fleet: "Fleet", output: str, prometheus: str) -> None:
     from swaplens.client.cluster.fleet import some_answer
-    from swaplens.doctor.checkup import ask_for_checks
     from swaplens.doctor.findings import grouped
+    from swaplens.doctor.remote import ask_for_checks
     from swaplens.doctor.scraping import check_scraping
     from swaplens.views.cluster import show_listing
     from swaplens.views.doctor import cluster_doctor_lines

@@ -1,8 +1,7 @@
-"""Runs every check on a node or a capture, or has an agent run them."""
+"""Runs every check on a node or a capture."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,13 +13,9 @@ from swaplens.doctor.facts import Check, Facts, Outcome
 from swaplens.doctor.source_checks import SOURCE_CHECKS, running_agent
 from swaplens.doctor.swap_checks import SWAP_CHECKS
 from swaplens.doctor.swap_devices import DEVICE_CHECKS
-from swaplens.errors import SwaplensError
 from swaplens.sampling.live import open_node
 from swaplens.sampling.replay import Replay
 from swaplens.sampling.settings import NodeSettings
-
-if TYPE_CHECKING:
-    from swaplens.client.agent_api import AgentPages
 
 # What decides whether a node with no swap may get some.
 _BEFORE_SWAP = ("swap counters", "swap device", "swappiness", "services")
@@ -35,20 +30,6 @@ def check_node(settings: NodeSettings, *, events: bool) -> list[Check]:
 def check_capture(path: Path) -> list[Check]:
     replay = Replay(path)
     return checks_of(examine(replay.host, replay.end()))
-
-
-def check_agent(agent: "AgentPages") -> Check:
-    """Only how the agent is, for beside the checks of a node that this process reads itself."""
-    try:
-        outcome = running_agent(agent.top().down)
-    except SwaplensError as error:
-        outcome = Outcome("warn", str(error), "Check --url, and read the agent's log.")
-    return Check("agent", *outcome)
-
-
-def ask_for_checks(agent: "AgentPages") -> list[Check]:
-    page = agent.page("doctor", DoctorPage, version=FORMAT)
-    return [Check(each.check, each.status, each.message, each.fix) for each in page.checks]
 
 
 def page_of(checks: Sequence[Check], published: Published) -> bytes:
