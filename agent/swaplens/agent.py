@@ -21,8 +21,8 @@ from swaplens.host.stalls import StallWatch
 from swaplens.kube.events import EventWriter
 from swaplens.logs import log
 from swaplens.sampling.live import open_node
-from swaplens.sampling.sampler import TICK_SECONDS, Sampler
-from swaplens.sampling.settings import NodeSettings
+from swaplens.sampling.sampler import Sampler
+from swaplens.sampling.settings import TICK_SECONDS, NodeSettings
 from swaplens.store.database import IncidentStore
 from swaplens.store.output import LineWriter
 from swaplens.store.sinks import Sinks

@@ -18,8 +18,7 @@ from swaplens.errors import SwaplensError
 from swaplens.logs import show_log
 from swaplens.sampling.capture import capture
 from swaplens.sampling.live import open_node
-from swaplens.sampling.sampler import TICK_SECONDS
-from swaplens.sampling.settings import NodeSettings
+from swaplens.sampling.settings import TICK_SECONDS, NodeSettings
 
 MAX_SECONDS = 3600
 

@@ -10,11 +10,10 @@ from swaplens.api.schema.top import Top
 from swaplens.errors import SwaplensError
 from swaplens.model.identity.pods import Pod
 from swaplens.model.oom.incident import Incident
+from swaplens.sampling.settings import TICK_SECONDS
 
 if TYPE_CHECKING:
     from swaplens.client.agent_api import AgentPages
-
-_ASK_SECONDS = 1.0
 
 
 class KillHistory(NamedTuple):
@@ -53,7 +52,7 @@ class AgentOrigin:
     def follow(self) -> Iterator[Top | SwaplensError]:
         yield self.top()
         while True:
-            time.sleep(_ASK_SECONDS)
+            time.sleep(TICK_SECONDS)
             try:
                 yield self.top()
             except SwaplensError as error:

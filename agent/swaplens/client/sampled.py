@@ -16,8 +16,8 @@ from swaplens.collector import Published
 from swaplens.model.oom.stored import decode_incident
 from swaplens.sampling.live import open_node, sample_once
 from swaplens.sampling.replay import Replay, in_real_time
-from swaplens.sampling.sampler import FULL_SECONDS, TICK_SECONDS
-from swaplens.sampling.settings import NodeSettings
+from swaplens.sampling.sampler import FULL_SECONDS
+from swaplens.sampling.settings import TICK_SECONDS, NodeSettings
 
 
 class _Sampled:

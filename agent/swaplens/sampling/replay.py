@@ -14,7 +14,8 @@ from swaplens.model.oom.stored import decode_incident
 from swaplens.model.readings import Moment
 from swaplens.sampling.collectors import Inputs
 from swaplens.sampling.kill_watch import LOOK_SECONDS
-from swaplens.sampling.sampler import TICK_SECONDS, Sampler
+from swaplens.sampling.sampler import Sampler
+from swaplens.sampling.settings import TICK_SECONDS
 
 _LAST_LOOKS = 4
 _WORTH_A_CHART = 30  # Samples.

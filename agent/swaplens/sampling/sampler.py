@@ -19,8 +19,8 @@ from swaplens.sampling.collectors import Inputs, collectors
 from swaplens.sampling.kill_tracker import KillRecord
 from swaplens.sampling.kill_watch import LOOK_SECONDS, KillSigns
 from swaplens.sampling.memory import Measured
+from swaplens.sampling.settings import TICK_SECONDS
 
-TICK_SECONDS = 1.0
 FULL_SECONDS = 9.5  # Just under 10 s, so that jitter cannot delay the pass by a tick.
 _MOST_FIRST_STEPS = 4  # Publish after four steps even if kills keep arriving.
 

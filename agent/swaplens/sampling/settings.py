@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+TICK_SECONDS = 1.0
+
 
 class NodeSettings(NamedTuple):
     host_root: Path
