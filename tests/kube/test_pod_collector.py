@@ -8,9 +8,12 @@ import pytest
 from swaplens.collector import Records, Step
 from swaplens.health import Vitals
 from swaplens.host.live import LiveHost
+from swaplens.kube import pod_collector
 from swaplens.kube.pod_collector import PodCollector
+from swaplens.kube.pod_reader import to_pod
 from swaplens.kube.pod_schema import ApiPod
 from swaplens.model.readings import Moment
+from tests.support.fake_node import GIB
 
 
 def pod(name, limit="1Gi"):
@@ -53,3 +56,15 @@ def test_pods_that_have_left_the_list_are_forgotten(collector, listed):
     for number in range(3):
         listed(pod("stays"), pod(f"good-{number}"), pod(f"bad-{number}", "1e999"))
     assert collector._known.keys() == {"stays", "good-2", "bad-2"}
+
+
+def test_one_pods_change_is_followed_and_the_others_are_not_read_again(node, watch, monkeypatch):
+    resized = node.add_pod("web", server={"request": GIB})["server"]
+    node.add_pod("db", server={"request": 3 * GIB})
+    agent, read = watch(node).tick(), []
+    monkeypatch.setattr(pod_collector, "to_pod", lambda item: read.append(item) or to_pod(item))
+    resized.request = 2 * GIB
+    node.write_pods()
+    requests = agent.tick().scrape.by("pod", "container_memory_request_bytes")
+    assert requests == {"web": 2 * GIB, "db": 3 * GIB}
+    assert [item.metadata.name for item in read] == ["web"]

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from swaplens.errors import SwaplensError
-from swaplens.kube import pod_collector
 from swaplens.kube.pod_reader import to_pod
 from swaplens.kube.pods_file import PodsFile
 from tests.support.agent import Scrape
@@ -107,15 +106,3 @@ def test_another_nodes_kills_do_not_count_here(node, lists_own_pods):
     scrape = Scrape(swaplens("metrics", *flags).stdout)
     assert scrape.by("pod", "container_oom_kills_total") == {"web": 0}
     assert bool(scrape.series("container_memory_request_bytes")) is lists_own_pods
-
-
-def test_one_pods_change_is_followed_and_the_others_are_not_read_again(node, watch, monkeypatch):
-    resized = node.add_pod("web", server={"request": GIB})["server"]
-    node.add_pod("db", server={"request": 3 * GIB})
-    agent, read = watch(node).tick(), []
-    monkeypatch.setattr(pod_collector, "to_pod", lambda item: read.append(item) or to_pod(item))
-    resized.request = 2 * GIB
-    node.write_pods()
-    requests = agent.tick().scrape.by("pod", "container_memory_request_bytes")
-    assert requests == {"web": 2 * GIB, "db": 3 * GIB}
-    assert [item.metadata.name for item in read] == ["web"]
