@@ -61,7 +61,7 @@ class Prometheus:
         self._http = HttpClient(address, tls=tls, connections=CONNECTIONS)
         self._headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
         self._progress = progress
-        # Without this, VictoriaMetrics moves a query for the last 30 s back to before them. A
+        # Without this, VictoriaMetrics moves a query within 30 s of now back in time. A
         # subquery then loses its last step, with any kill or thrash in it.
         self._hints = {"nocache": 1}
         self.url = self._http.url
@@ -93,9 +93,9 @@ class Prometheus:
         fields, hints = {"query": promql, "time": time}, self._hints
         response, body = self._post(fields | hints, timeout)
         if hints and response.status == 400:  # Google refuses fields that it does not know.
-            response, body = self._post(fields, timeout)
-            if response.status == 200:
+            if b"nocache" in body:
                 self._hints = {}
+            response, body = self._post(fields, timeout)
         try:
             answer = msgspec.json.decode(body, type=_Answer)
         except msgspec.DecodeError:
