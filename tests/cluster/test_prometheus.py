@@ -12,7 +12,7 @@ from tests.support.cluster import kubectl_swaplens
 from tests.support.programs import swaplens
 from tests.support.why import agent_with, incident, pages
 
-SPAN = 3600
+SPAN = 4 * 3600  # Reaches back to before the incident, which was dated at collection.
 
 
 class Recorded(history.Series):
