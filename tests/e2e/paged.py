@@ -8,6 +8,7 @@ import shutil
 import signal
 import statistics
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,19 @@ listener = socket.create_server(('', 9090))
 while True:
     near, far = listener.accept()[0], socket.create_connection(('10.0.2.2', 9090))
     for ends in (near, far), (far, near): threading.Thread(target=pump, args=ends).start()
+"""
+# A write to memory.max kills at once if the surplus is still on its way to swap. So that goes
+# first, with the server frozen, which would otherwise take it back.
+_SQUEEZE = """
+echo 1 >cgroup.freeze
+for _ in $(seq 100); do
+  surplus=$(($(cat memory.current) - most))
+  [ $surplus -le 0 ] && break
+  echo $surplus >memory.reclaim
+  sleep 0.1
+done
+[ $surplus -le 0 ] && echo $most >memory.max
+status=$?; echo 0 >cgroup.freeze; exit $status
 """
 
 
@@ -110,7 +124,9 @@ def token_seconds(name, start, end):
 
 def lower_limit(name, mib):
     """In place. The kubelet does that only to a container that uses less, so it is made to."""
-    began = trouble.write_cgroup(name, "memory.max", f"{mib - 2}M")
+    folder = f"/sys/fs/cgroup{trouble.cgroup_of(name)}"
+    node.ssh(f"cd {folder} || exit; most={(mib - 2) << 20}{_SQUEEZE}")
+    began = time.time()
     limits = {"containers": [{"name": "server", "resources": {"limits": {"memory": f"{mib}Mi"}}}]}
     pod = trouble.pod_of(name)["metadata"]["name"]
     patch = ("--subresource=resize", "-p", json.dumps({"spec": limits}))
