@@ -163,12 +163,16 @@ def test_restarting_the_agent_changes_no_rate():
     stall = 'swaplens_container_memory_stall_seconds_total{pod="cold-spill",kind="some"}'
     before = one(stall)
     assert before > 0
+    stopped = time.time()
     agent.stop()
     agent.start("--state-dir", "/var/lib/swaplens")
     started = time.time()
     eventually(lambda: one(f"timestamp({stall})") > started + 5, 60, 2)
+    # No further back: a pod that outran the swap disk at its start was killed, which is a reset.
+    window = f"[{time.time() - stopped + 15:.0f}s]"
     for counter in counters:
-        assert one(f"sum(resets({counter}[1h]))") == 0
+        assert one(f"min(count_over_time({counter}{window}))") > 2
+        assert one(f"sum(resets({counter}{window}))") == 0
     assert one(stall) == pytest.approx(before, abs=0.05)  # It is idle, so its rate stays at 0.
 
 
