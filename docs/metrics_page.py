@@ -37,6 +37,21 @@ first of these that holds:
 | `kubelet_no_swap` | It qualifies, but was started without `LimitedSwap` or before swap was on |
 | `unknown` | The pod's spec is not known, or the request earns less than a page |
 
+## Swap-in before Linux 6.13
+
+Those kernels count no swap-in by cgroup, so `swap_in_bytes_total` has the anonymous refaults. A
+node that is short of memory also frees the kernel's records of evicted pages, and the refaults then
+fall far short: on 6.12 they were 11% of what the node read. The node's own count stays true.
+
+The agent shares out what the node read beyond its refaults, by each container's part of the major
+faults. A container gets a share only if its own swap moved. That is at most 8 pages for a fault, no
+more than left its swap or was reclaimed from it, and at most all of its swap once a second.
+
+- `thrash_bytes_per_second`, incidents with their histories, and the containers' thrashing alerts
+  include the estimate. The exported counters do not, nor do `advise` and the alert for services.
+- Faults on files count too. A container that reads files while its own pages go to swap can be
+  given a part of a neighbour's swap-in, enough for an incident or an alert.
+
 ## Demand, need and headroom
 
 - **Droppable** is a cgroup's `active_file + inactive_file + slab_reclaimable`.

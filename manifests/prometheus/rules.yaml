@@ -114,7 +114,11 @@ groups:
       why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
-        rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+        (
+          rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          or avg_over_time(swaplens_container_thrash_bytes_per_second{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          unless last_over_time(swaplens_container_swap_out_bytes_total[2m])
+        )
         unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
           rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
           or rate(swaplens_container_io_stall_seconds_total[2m])
@@ -155,7 +159,11 @@ groups:
       why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
-        rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+        (
+          rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          or avg_over_time(swaplens_container_thrash_bytes_per_second{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          unless last_over_time(swaplens_container_swap_out_bytes_total[2m])
+        )
         unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
           rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
           or rate(swaplens_container_io_stall_seconds_total[2m])
@@ -196,7 +204,11 @@ groups:
       why: kubectl swaplens why {{ $labels.namespace }}/{{ $labels.pod }}
     expr: |-
       max by (cluster, node, namespace, pod, container) (
-        rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+        (
+          rate(swaplens_container_swap_in_bytes_total{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          or avg_over_time(swaplens_container_thrash_bytes_per_second{namespace=~".+"}[2m]) > 1 * 1024 * 1024
+          unless last_over_time(swaplens_container_swap_out_bytes_total[2m])
+        )
         unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
           rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])
           or rate(swaplens_container_io_stall_seconds_total[2m])
@@ -403,7 +415,11 @@ groups:
   rules:
   - expr: |-
       group by (cluster, namespace, pod) (
-        rate(swaplens_container_swap_in_bytes_total[2m]) > 1 * 1024 * 1024
+        (
+          rate(swaplens_container_swap_in_bytes_total[2m]) > 1 * 1024 * 1024
+          or avg_over_time(swaplens_container_thrash_bytes_per_second[2m]) > 1 * 1024 * 1024
+          unless last_over_time(swaplens_container_swap_out_bytes_total[2m])
+        )
         or rate(swaplens_container_file_refault_bytes_total[2m]) > 1 * 1024 * 1024
         unless on (cluster, node, namespace, pod, container) max by (cluster, node, namespace, pod, container) (
           rate(swaplens_container_memory_stall_seconds_total{kind="some"}[2m])

@@ -11,6 +11,7 @@ from swaplens.host.interface import Host
 from swaplens.kernel.parsers import Pressure, SwapTraffic, in_bytes, keyed_parser, parse_pressure
 from swaplens.model.identity.layout import is_within
 from swaplens.model.snapshot import DeviceKind, NodeMemory, SwapDevice
+from swaplens.model.uncounted import NodeFaults
 
 Parsed = TypeVar("Parsed")
 
@@ -40,7 +41,21 @@ _ZRAM_RAM = re.compile(rb"\A\s*\d+ +\d+ +(\d{1,20}) ")
 _OOM_KILLS = re.compile(rb"\noom_kill (\d{1,15})\n")
 # In /proc/stat: btime 1798893000
 _BOOT_TIME = re.compile(rb"\nbtime (\d{1,15})\n")
-_parse_swap_traffic = keyed_parser(SwapTraffic)
+
+
+class _VmStat(SwapTraffic):
+    pgmajfault: int | None = None
+    workingset_refault_anon: int | None = None
+    swpin_zero: int = 0  # Pages of zeros refault too, but come from no device.
+
+    def faults(self, page_size: int) -> NodeFaults | None:
+        if self.pgmajfault is None or self.pages_in is None or self.workingset_refault_anon is None:
+            return None
+        uncounted = self.pages_in + self.swpin_zero - self.workingset_refault_anon
+        return NodeFaults(self.pgmajfault, uncounted, page_size)
+
+
+_parse_vmstat = keyed_parser(_VmStat)
 
 
 class SwapArea(NamedTuple):
@@ -95,7 +110,7 @@ class NodeFiles:
             self._health.failed("cannot read proc/meminfo in the host root")
         if memory.get("SwapTotal") == 0:
             self._health.say_once("there is no swap, so no container has an entitlement")
-        traffic = self.parse("proc/vmstat", _parse_swap_traffic) or SwapTraffic()
+        traffic = self.parse("proc/vmstat", _parse_vmstat) or _VmStat()
         stall_some, stall_full = self.parse("proc/pressure/memory", parse_pressure) or Pressure()
         if stall_some is None:
             self._health.say_once("PSI is off, so there are no stall figures; boot with psi=1")
@@ -115,6 +130,7 @@ class NodeFiles:
             zswapped=memory.get("Zswapped"),
             swap_in=in_bytes(traffic.pages_in, self.page_size),
             swap_out=in_bytes(traffic.pages_out, self.page_size),
+            faults=traffic.faults(self.page_size),
             stall_some=stall_some,
             stall_full=stall_full,
             devices=self._swap_devices(),

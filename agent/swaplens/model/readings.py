@@ -73,6 +73,10 @@ class Reading(Struct, frozen=True, dict=True):
     io_stall: float | None = None
     peak: int | None = None  # Of the usage. Since Linux 5.19.
 
+    @property
+    def only_in_swap(self) -> int:
+        return (self.swap or 0) - (self.stat.swapcached or 0)
+
     @cached_property
     def demand(self) -> int | None:
         """The memory that cannot simply be dropped, in RAM or in swap."""
@@ -81,7 +85,7 @@ class Reading(Struct, frozen=True, dict=True):
             return None
         # What zswap holds counts as swap at its full size, so its pool must not count too.
         in_ram = max(self.usage - stat.droppable - (stat.zswap or 0), 0)
-        return in_ram + max((self.swap or 0) - (stat.swapcached or 0), 0)
+        return in_ram + max(self.only_in_swap, 0)
 
     @cached_property
     def need(self) -> int | None:

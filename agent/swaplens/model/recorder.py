@@ -9,6 +9,7 @@ from msgspec import Struct, msgpack, structs
 
 from swaplens.model.figures.need import need_between, need_so_far
 from swaplens.model.readings import Reading
+from swaplens.model.uncounted import JointReading, NodeFaults, uncounted_between
 
 KEPT_SECONDS = 180
 RATE_SECONDS = 30
@@ -44,12 +45,14 @@ class Track:
     """The full readings of one cgroup."""
 
     __slots__ = (
+        "_joint",
         "borrowed",
         "demand_peak",
         "need_max",
         "points",
         "reading",
         "started",
+        "uncounted",
         "unevictable_max",
     )
 
@@ -62,6 +65,13 @@ class Track:
         self.need_max: int | None = None
         self.unevictable_max = 0
         self.borrowed: int | None = None  # Mapped pages that are charged to another cgroup.
+        self.uncounted = 0  # Swap-in that its readings lack. Its points have it.
+        self._joint: JointReading | None = None
+
+    def estimate_uncounted(self, now: float, reading: Reading, node: NodeFaults) -> None:
+        earlier, self._joint = self._joint, JointReading(now, reading, node)
+        if earlier:
+            self.uncounted += uncounted_between(earlier, self._joint)
 
     def add(self, now: float, reading: Reading, *, is_watched: bool) -> None:
         """`is_watched`: its usage was read each second since its last reading, or its start."""
@@ -70,7 +80,7 @@ class Track:
         reading, stat = self.reading, self.reading.stat
         point = Point(
             time=now,
-            swap_in=stat.swap_in,
+            swap_in=None if stat.swap_in is None else stat.swap_in + self.uncounted,
             stall=reading.stall_some,
             demand=reading.demand,
             file_refault=stat.file_refault,
@@ -194,12 +204,18 @@ class Recorder:
             self._watched_since = now
         self._last_step = now
 
-    def add_reading(self, path: str, now: float, reading: Reading) -> None:
+    def add_reading(
+        self, path: str, now: float, reading: Reading, node: NodeFaults | None = None
+    ) -> None:
+        """Give `node` only if it was read in the same step."""
         if track := self.tracks.get(path):
             is_watched = track.points[-1].time >= self._watched_since
         else:
             track = self.tracks[path] = Track(self._appeared.get(path, -math.inf))
             is_watched = track.started > max(self._watched_since, now - _BLIND_SECONDS)
+        # Where swap-out is counted, all swap-in is too.
+        if node and reading.stat.swap_out is None and reading.stat.major_faults is not None:
+            track.estimate_uncounted(now, reading, node)
         track.add(now, reading, is_watched=is_watched)
 
     def add_frame(

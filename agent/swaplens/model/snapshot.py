@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from swaplens.model.entitlement import NoSwapReason
 from swaplens.model.identity.pods import Pod
+from swaplens.model.uncounted import NodeFaults
 
 ContainerKey = tuple[str, str, str]  # Namespace, pod, container.
 PodKey = tuple[str, str]
@@ -99,6 +100,7 @@ class NodeMemory(Struct, frozen=True):
     zswapped: int | None = None
     swap_in: int | None = None
     swap_out: int | None = None
+    faults: NodeFaults | None = None
     stall_some: float | None = None
     stall_full: float | None = None
     devices: tuple[SwapDevice, ...] = ()

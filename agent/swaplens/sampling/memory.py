@@ -82,7 +82,7 @@ class MemoryCollector(Collector[Measured]):
             self._recorder.forget_gone(census.layout.cgroups, now)
         if census.is_reading_due(is_tick=step.is_tick, is_full=step.is_full):
             self._note_borrowed(records.of(Inspected))
-            self._read_cgroups(census, now, step.is_full)
+            self._read_cgroups(census, records.of(NodeMemory), now, step.is_full)
             self._derive(census, records)
         if step.is_tick or step.is_full or census.has_changed:
             self._usage, self._swap = self._just_read() if step.is_full else self._fast_pass.read()
@@ -111,7 +111,7 @@ class MemoryCollector(Collector[Measured]):
         readings = [self._recorder.tracks[path].reading for path in self._columns]
         return [each.usage for each in readings], [each.swap for each in readings]
 
-    def _read_cgroups(self, census: Census, now: float, is_full: bool) -> None:
+    def _read_cgroups(self, census: Census, node: NodeMemory, now: float, is_full: bool) -> None:
         members = census.members
 
         def due(paths: list[str]) -> list[str]:
@@ -119,7 +119,7 @@ class MemoryCollector(Collector[Measured]):
 
         paths = due([member.path for member in members.containers])
         for path, reading in zip(paths, self._files.containers(paths), strict=True):
-            self._recorder.add_reading(path, now, reading)
+            self._recorder.add_reading(path, now, reading, node.faults)
         paths = due(members.totals)
         self._readings.update(zip(paths, self._files.totals(paths), strict=True))
         paths = due([*members.pod_roots, *self._pods_with_leftovers(members)])

@@ -44,7 +44,7 @@ rules:
   - alert: {{ .name }}
     expr: |-
       max by ({{ $container }}) (
-        rate(swaplens_container_swap_in_bytes_total{ {{- $namespaces -}} }[2m]) > {{ $thrashing.swapInMiBPerSecond }} * 1024 * 1024
+        {{- include "swaplens.swapsIn" (list "2m" (printf "{%s}" $namespaces) $thrashing.swapInMiBPerSecond) | nindent 8 }}
         {{- include "swaplens.unlessCalm" (list "2m" $thrashing.stallRatio) | nindent 8 }}
         {{ ternary "and" "unless" .gpu }} on ({{ $pod }}) (
           max_over_time(swaplens_container_gpu_request[10m]) > 0

@@ -17,7 +17,7 @@ rules:
   - record: pod:swaplens_thrashing:group
     expr: |-
       group by ({{ $server }}) (
-        rate(swaplens_container_swap_in_bytes_total[{{ .window }}]) > {{ $swap.swapInMiBPerSecond }} * 1024 * 1024
+        {{- include "swaplens.swapsIn" (list .window "" $swap.swapInMiBPerSecond) | nindent 8 }}
         or rate(swaplens_container_file_refault_bytes_total[{{ .window }}]) > {{ $files.refaultMiBPerSecond }} * 1024 * 1024
         {{- include "swaplens.unlessCalm" (list .window $files.stallRatio) | nindent 8 }}
       )

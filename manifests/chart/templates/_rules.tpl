@@ -176,3 +176,14 @@ Killed at << $value | humanizeTimestamp >>.
 <<- else >>Why swap did not save it is not known.<< end >>
 (boundary=<< $labels.boundary >>, swap=<< $labels.swap >>)
 {{- end }}
+
+{{/* Swap-in over some MiB/s. A kernel with no swap-out by cgroup counts too little swap-in on a node
+that is short of memory, and only the agent's own rate makes up for that. */}}
+{{- define "swaplens.swapsIn" -}}
+{{- $window := index . 0 }}{{ $matchers := index . 1 }}{{ $mib := index . 2 -}}
+(
+  rate(swaplens_container_swap_in_bytes_total{{ $matchers }}[{{ $window }}]) > {{ $mib }} * 1024 * 1024
+  or avg_over_time(swaplens_container_thrash_bytes_per_second{{ $matchers }}[{{ $window }}]) > {{ $mib }} * 1024 * 1024
+  unless last_over_time(swaplens_container_swap_out_bytes_total[{{ $window }}])
+)
+{{- end }}

@@ -125,6 +125,25 @@ tests:
               why: kubectl swaplens why ml/p
               runbook_url: docs/runbook.md#swaplensgpupodthrashing
 
+  - name: where the kernel counts too little swap-in, the agent's rate decides
+    interval: 30s
+    input_series:
+      - { series: 'swaplens_container_swap_in_bytes_total{namespace="ml", pod="old-kernel", container="c"}', values: 0+3e6x20 }
+      - { series: 'swaplens_container_thrash_bytes_per_second{namespace="ml", pod="old-kernel", container="c"}', values: 2097152x20 }
+      - { series: 'swaplens_container_swap_in_bytes_total{namespace="ml", pod="calm", container="c"}', values: 0+3e6x20 }
+      - { series: 'swaplens_container_thrash_bytes_per_second{namespace="ml", pod="calm", container="c"}', values: 2097152x20 }
+      - { series: 'swaplens_container_memory_stall_seconds_total{namespace="ml", pod="calm", container="c", kind="some"}', values: 0x20 }
+      - { series: 'swaplens_container_swap_in_bytes_total{namespace="ml", pod="new-kernel", container="c"}', values: 0+3e6x20 }
+      - { series: 'swaplens_container_swap_out_bytes_total{namespace="ml", pod="new-kernel", container="c"}', values: 0+3e6x20 }
+      - { series: 'swaplens_container_thrash_bytes_per_second{namespace="ml", pod="new-kernel", container="c"}', values: 2097152x20 }
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (pod) (ALERTS{alertname="SwaplensThrashing", alertstate="firing"})
+        exp_samples: [{ labels: '{pod="old-kernel"}', value: 1 }]
+      - eval_time: 10m
+        expr: count by (pod) (pod:swaplens_thrashing:group)
+        exp_samples: [{ labels: '{pod="old-kernel"}', value: 1 }, { labels: '{pod="calm"}', value: 1 }]
+
   - name: SwaplensFileThrashing
     interval: 30s
     input_series:

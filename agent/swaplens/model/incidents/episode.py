@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec import Struct, structs
 
 from swaplens.model import thresholds
-from swaplens.model.incidents.harm import Change, Hits, causes, limit_met, pages_lost
+from swaplens.model.incidents.harm import Change, Hits, causes, limit_met, pages_lost, rise
 from swaplens.model.incidents.schema import Cause, Ending, LimitLevel
 from swaplens.model.readings import Moment, Reading
 
@@ -17,6 +17,7 @@ _BURSTS = 3  # Fewer may be a load or two.
 class Mark(Struct, frozen=True):
     at: Moment
     reading: Reading
+    uncounted: int = 0  # Swap-in so far that the reading lacks. Unknown at a second look.
 
 
 class Episode(Struct):
@@ -29,8 +30,7 @@ class Episode(Struct):
 
     @property
     def change(self) -> Change:
-        seconds = self.last.at.steady - self.first.at.steady
-        return Change.between(self.first.reading, self.last.reading, seconds=seconds)
+        return _change(self.first, self.last, self.last.uncounted - self.first.uncounted)
 
 
 class Setting(Struct, frozen=True):
@@ -91,11 +91,12 @@ class Patient:
         self._follow_swap(old.swap or 0, new.swap or 0, is_own_doing=is_own_doing)
         was, now = old.stat, new.stat
         has_read_back = was.swap_in != now.swap_in or was.file_refault != now.file_refault
+        has_read_back |= mark.uncounted > before.uncounted
         if not (has_read_back or is_at_high or self.is_troubled):
             return ()
 
         since, self._second_look = self._second_look or before, None
-        change = Change.between(since.reading, new, seconds=mark.at.steady - since.at.steady)
+        change = _change(since, mark, _uncounted_since(since, before, mark))
         # A load, or cold pages that come back, add to its RAM. A victim loses what it reads.
         is_losing = self._lost > 0 and 2 * self._lost >= change.read_back
         is_recovering = bool(self.episode and self.episode.cause == "node_pressure")
@@ -145,6 +146,20 @@ class Patient:
             return ()
         episode.ending = ending
         return [episode]
+
+
+def _change(old: Mark, new: Mark, uncounted: int) -> Change:
+    seconds = new.at.steady - old.at.steady
+    return Change.between(old.reading, new.reading, seconds=seconds, uncounted=uncounted)
+
+
+def _uncounted_since(since: Mark, before: Mark, mark: Mark) -> int:
+    """The part that came after `since`, by the major faults that did."""
+    late, whole = (
+        rise(start.reading.stat.major_faults, mark.reading.stat.major_faults) or 0
+        for start in (since, before)
+    )
+    return (mark.uncounted - before.uncounted) * late // max(whole, 1)
 
 
 def _lasting(episode: Episode, before: Mark) -> Episode | None:

@@ -36,15 +36,16 @@ class Change(Struct, frozen=True, gc=False):
     left_swap: int  # The fall of what is only in swap.
 
     @classmethod
-    def between(cls, old: Reading, new: Reading, *, seconds: float) -> "Change":
+    def between(cls, old: Reading, new: Reading, *, seconds: float, uncounted: int) -> "Change":
+        counted = rise(old.stat.swap_in, new.stat.swap_in)
         return cls(
             seconds=seconds,
-            swap_read=rise(old.stat.swap_in, new.stat.swap_in),
+            swap_read=None if counted is None else counted + uncounted,
             file_read=rise(old.stat.file_refault, new.stat.file_refault),
             stall=rise(old.stall_some, new.stall_some),
             io_stall=rise(old.io_stall, new.io_stall),
             taken_in=(new.usage or 0) - (old.usage or 0) + pages_lost(old, new),
-            left_swap=_only_in_swap(old) - _only_in_swap(new),
+            left_swap=old.only_in_swap - new.only_in_swap,
         )
 
     @property
@@ -73,10 +74,6 @@ class Change(Struct, frozen=True, gc=False):
         is_loading = self.taken_in - self.read_back > _LOAD_FACTOR * self.read_back
         is_back_to_stay = 2 * self.left_swap > read
         return (is_fast or is_crawling) and not is_loading and not is_back_to_stay
-
-
-def _only_in_swap(reading: Reading) -> int:
-    return (reading.swap or 0) - (reading.stat.swapcached or 0)
 
 
 def rise(old: Number | None, new: Number | None) -> Number | None:

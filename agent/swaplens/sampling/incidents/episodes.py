@@ -110,7 +110,7 @@ class EpisodeCollector(Collector[Blame]):
         for member in members.containers:
             if not (track := tracks.get(member.path)) or track.reading.usage is None:
                 continue
-            mark, pod_path = Mark(step.now, track.reading), member.pod_path or ""
+            mark, pod_path = Mark(step.now, track.reading, track.uncounted), member.pod_path or ""
             gone.discard(member.path)
             if known := self._patients.get(member.path):
                 if not (patient := known[1]).rests(mark):
