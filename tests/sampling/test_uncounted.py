@@ -82,6 +82,14 @@ def test_a_pod_that_loads_files_beside_a_victim_is_none_itself(tmp_path, watch, 
     assert scene.thrash < 0.01
 
 
+def test_pages_that_come_back_for_good_count(tmp_path, watch):
+    scene = Scene(tmp_path, watch, swap=2 * GIB)
+    for second in range(1, 51):
+        scene.cgroup.set(swap=2 * GIB - 24 * MIB * second)
+        scene.run(1, read=24, faults=1000, lost=0, is_cold=True)
+    assert scene.thrash == pytest.approx(24, rel=0.01)
+
+
 def test_zero_pages_hide_no_swap_in(tmp_path, watch):
     scene = Scene(tmp_path, watch)
     for _ in range(50):
