@@ -40,16 +40,20 @@ while True:
     for ends in (near, far), (far, near): threading.Thread(target=pump, args=ends).start()
 """
 # A write to memory.max kills at once if the surplus is still on its way to swap. So that goes
-# first, with the server frozen, which would otherwise take it back.
+# first, with the server frozen. Once its swap is full, the kernel leaves even the pages that are
+# written in RAM: a MiB more frees them, and 8 MiB of room lets the server take that back.
 _SQUEEZE = """
+entitled=$(cat memory.swap.max)
 echo 1 >cgroup.freeze
-for _ in $(seq 100); do
-  surplus=$(($(cat memory.current) - most))
+for round in $(seq 7); do
+  surplus=$(($(cat memory.current) - most + (8 << 20)))
   [ $surplus -le 0 ] && break
-  echo $surplus >memory.reclaim
-  sleep 0.1
+  echo $surplus >memory.reclaim && continue
+  sleep 0.7
+  echo $((entitled + (round << 20))) >memory.swap.max
 done
-[ $surplus -le 0 ] && echo $most >memory.max
+echo $entitled >memory.swap.max
+[ $(cat memory.current) -le $most ] && echo $most >memory.max
 status=$?; echo 0 >cgroup.freeze; exit $status
 """
 
