@@ -25,12 +25,10 @@ def touch(blocks):
     for block in blocks: block[::4096] = bytes(256)
 """
 _OUTGROWS = "held = take(30); until(True); held += take(110, 0.4); print('loaded', flush=True)"
-# Paced, since a burst can fill its swap with pages that are not yet written, and be killed.
 _SWAPS = """
 held = take(205, 0.1); print('loaded', flush=True)
 while True:
-    for block in held if is_on() else ():
-        touch([block]); time.sleep(0.02)
+    if is_on(): touch(held)
     time.sleep(1)
 """
 _MAPS = """
