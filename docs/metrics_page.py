@@ -41,22 +41,25 @@ first of these that holds:
 
 Those kernels count no swap-in by cgroup, so `swap_in_bytes_total` has the anonymous refaults. A
 node that is short of memory also frees the kernel's records of evicted pages, and the refaults then
-fall far short. The node's own count stays true: while the [lab](development.md#the-lab)'s node ran short on 6.12,
-/proc/vmstat had 11 refaults for every 100 pages read.
+fall far short. The node's own count stays true: while the [lab](development.md#the-lab)'s node ran
+short on 6.12, /proc/vmstat had 11 refaults for every 100 pages read.
 
 The agent shares out what the node read beyond its refaults, by each container's part of the major
-faults. A container gets a share only if its swap differs from the last reading. The share is at most:
+faults. A container gets a share only if its swap differs from the last reading. The share is at
+most:
 
 - 8 pages for a fault;
 - the fall of what it has only in swap, plus all that was reclaimed from it;
 - all of its swap once a second.
 
 `thrash_bytes_per_second`, incidents with their histories, and the containers' thrashing alerts
-include the estimate. The exported counters do not, nor do `advise` and `SwaplensSystemServiceSwapping`.
+include the estimate. The exported counters do not, nor do `advise` and
+`SwaplensSystemServiceSwapping`.
 
 Faults on files count too. So a victim gets too little beside a neighbour that maps and reads files,
 and that neighbour, if its swap changes at all, can get enough for an incident or an alert. A victim
-whose swap is the same to the page at two readings, as it may be on zram, gets nothing for that time.
+whose swap is the same to the page at two readings, as it may be on zram, gets nothing for that
+time.
 
 ## Demand, need and headroom
 
